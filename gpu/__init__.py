@@ -1,0 +1,3 @@
+"""Everything that computes. Nothing here imports Qt."""
+
+__all__: list[str] = []

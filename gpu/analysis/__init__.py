@@ -1,0 +1,1 @@
+"""Judges runs: the exact answer, errors, the threshold and findings."""

@@ -1,0 +1,211 @@
+"""Why each element is wrong or varies, decided from the runs and the terms alone.
+
+A false alarm is the worst mistake here, so a fault is declared only where no correct execution fits.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ulpscope.gpu.analysis.accumulators import Accumulator, FixedPoint, Register
+from ulpscope.gpu.analysis.answer import Answer, same
+from ulpscope.gpu.analysis.bounds import below_plateau, beyond_bound, may_overflow, one_rounding
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.analysis.findings import Cause
+from ulpscope.gpu.analysis.runs import RunStats
+from ulpscope.gpu.formats import Array, quiet
+from ulpscope.gpu.terms import Terms
+from ulpscope.gpu.work import Work
+
+_REPLAYS = 16
+_REPLAY_MARGIN = 10  # an error this many times the worst replay's still counts as its size
+_CLEARLY_STALLED_ULPS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Terms, what they are added into, and how often."""
+
+    exact: ExactSum
+    accumulator: Accumulator
+    loops: int
+
+    @cached_property
+    def answer(self) -> Answer:
+        return self.exact.answer(self.loops)
+
+    @cached_property
+    def guaranteed(self) -> Array:
+        return self.accumulator.guaranteed(self.exact)
+
+
+class Witness(Protocol):
+    """Further experiments that a diagnosis may ask for."""
+
+    def replay(self, terms: Terms, flush: bool) -> Work[Array]:
+        """Add the terms correctly, in their order, for the problem's loops."""
+
+    def missing_adds(self) -> Work[Array | None]:
+        """Per element, the adds that a rerun with integer ones lacks, if such a rerun is possible."""
+
+
+@dataclass
+class Causes:
+    """Hands each element in question to the first cause that claims it."""
+
+    open: Array
+    found: dict[Cause, Array] = field(default_factory=dict)
+
+    def claim(self, cause: Cause, elements: Array | bool) -> None:
+        if (claimed := self.open & elements).any():
+            self.found[cause] = self.found.get(cause, False) | claimed
+            self.open = self.open & ~claimed
+
+    def claim_rounding(self, elements: Array, varying: Array) -> None:
+        self.claim(Cause.ORDER_ROUNDING, elements & varying)
+        self.claim(Cause.ROUNDING, elements)
+
+
+@quiet
+def grows_with_runs(stats: RunStats) -> Array:
+    """Where run k is about k times run 1, over three or more runs."""
+    first = stats.kept[1].values.astype(np.float64)
+    grows = (first != 0) & np.isfinite(first) & (stats.count >= 3)
+    for number in range(2, min(stats.count, stats.first_few, 5) + 1):
+        grows &= np.abs(stats.kept[number].values.astype(np.float64) - number * first) < 0.1 * np.abs(first)
+    return np.asarray(grows)
+
+
+class Diagnosis:
+    """Remembers its replays, so asking again after more runs is cheap."""
+
+    def __init__(self, problem: Problem, witness: Witness) -> None:
+        self._problem, self._witness, self._exact = problem, witness, problem.exact
+        size = self._exact.terms.size
+        self._rng = np.random.default_rng(0)
+        self._replays = np.zeros(size, np.int64)
+        self._replay_error = np.zeros(size)  # the worst so far
+        self._plateau = np.full(size, np.nan)  # where a replay stalled
+        self._flushed_error = np.full(size, np.nan)
+
+    def causes(self, stats: RunStats, unwritten: Array) -> Work[dict[Cause, Array]]:
+        accumulator, exact = self._problem.accumulator, self._exact
+        causes = Causes(stats.wrong | stats.varying | unwritten | (stats.non_finite & exact.finite))
+        causes.claim(Cause.UNWRITTEN, unwritten)
+        causes.claim(Cause.SIGNED_ZERO, ~stats.wrong & ~stats.non_finite)
+        if causes.open.any():
+            if isinstance(accumulator, FixedPoint):
+                self._fixed_point(accumulator, stats, causes)
+            elif isinstance(accumulator, Register) and exact.format.is_float:
+                yield from self._floating_point(accumulator, stats, causes)
+            else:  # nothing rounds on the way, so only one result is possible
+                causes.claim(Cause.OVERFLOW, _always(stats, self._problem.answer.rounded))
+                self._impossible(causes.open, stats, causes)
+        return causes.found
+
+    def _impossible(self, elements: Array, stats: RunStats, causes: Causes) -> None:
+        if not (elements := elements & causes.open).any():
+            return
+        growing = elements & grows_with_runs(stats)
+        # Sums near zero do not grow cleanly, so a majority speaks for the rest.
+        causes.claim(Cause.NOT_RESET, causes.open if 2 * growing.sum() > elements.sum() else growing)
+        several = self._exact.terms.counts * float(self._problem.loops) > 1
+        causes.claim(Cause.LOST_UPDATES, elements & several & ~stats.non_finite)
+        causes.claim(Cause.IMPOSSIBLE, elements)
+
+    def _fixed_point(self, fixed: FixedPoint, stats: RunStats, causes: Causes) -> None:
+        expected, overflowed, vanished = self._fixed_point_replay(fixed)
+        self._impossible(~_always(stats, expected), stats, causes)
+        causes.claim(Cause.OVERFLOW, overflowed | stats.non_finite)
+        causes.claim(Cause.BELOW_STEP, vanished)
+        causes.claim(Cause.ROUNDING, True)
+
+    def _fixed_point_replay(self, fixed: FixedPoint) -> tuple[Array, Array, Array]:
+        if not hasattr(self, "_fixed"):
+            exact, loops = self._exact, self._problem.loops
+            vanished = np.zeros(exact.terms.size, bool)
+            vanished[
+                exact.terms.index[(fixed.quantize(exact.terms.values)[0] == 0) & (exact.terms.values != 0)]
+            ] = True
+            expected = fixed.result(fixed.steps(exact).rounded(loops), exact.format)
+            self._fixed = expected, fixed.first_clip_or_wrap(exact) <= loops, vanished
+        return self._fixed
+
+    def _floating_point(self, register: Register, stats: RunStats, causes: Causes) -> Work[None]:
+        exact, loops = self._exact, self._problem.loops
+        causes.claim(Cause.OVERFLOW, stats.non_finite & may_overflow(exact, register, loops, stats))
+        impossible = stats.non_finite | ~exact.finite | (self._problem.guaranteed >= loops)
+        impossible |= beyond_bound(exact, register, loops, stats) | below_plateau(
+            exact, register, loops, stats
+        )
+        self._impossible(impossible, stats, causes)
+        if causes.open.any() and (missing := (yield from self._witness.missing_adds())) is not None:
+            causes.claim(Cause.MISSING_ADDS, missing != 0)
+
+        while (due := causes.open & (self._replays == 0)).any():
+            yield from self._replay(register, due)
+        while True:
+            self._claim_replayed(register, stats, causes)
+            if not (due := causes.open & (self._replays < _REPLAYS)).any():
+                break
+            yield from self._replay(register, due)
+
+        if (due := causes.open & register.may_flush(exact)).any():
+            if (fresh := due & np.isnan(self._flushed_error)).any():
+                self._flushed_error[fresh] = (yield from self._replayed(register, fresh, flush=True))[1][
+                    fresh
+                ]
+            causes.claim(Cause.FLUSHED, due & self._like_flushed(register, stats))
+        causes.claim(Cause.UNEXPLAINED, True)
+
+    @quiet
+    def _like_flushed(self, register: Register, stats: RunStats) -> Array:
+        sizes = np.abs([stats.low, stats.high]).astype(np.float64)
+        subnormal = ((sizes > 0) & (sizes < register.format.smallest_normal)).any(axis=0)
+        slack = np.where(stats.varying, register.format.smallest_normal, 0)  # another order flushes elsewhere
+        return np.asarray(~subnormal & (stats.worst_error <= _REPLAY_MARGIN * (self._flushed_error + slack)))
+
+    @quiet
+    def _claim_replayed(self, register: Register, stats: RunStats, causes: Causes) -> None:
+        exact = self._exact
+        low, high = (side.astype(register.format.dtype) for side in (stats.low, stats.high))
+        absorbs = exact.absorbs(low) & exact.absorbs(high)
+        causes.claim(Cause.STALLED, absorbs & (low <= self._plateau) & (self._plateau <= high))
+
+        # Among many elements, some will by luck have had only replays far better than a run. They are
+        # allowed what the replays of all elements show to be usual, up to four roundings.
+        rounding = one_rounding(exact, register, self._problem.loops)
+        usual = np.nanmax(self._replay_error / rounding, initial=0)
+        allowed = np.maximum(_REPLAY_MARGIN * self._replay_error, min(_REPLAY_MARGIN * usual, 4) * rounding)
+        explained = stats.worst_error <= allowed
+        power_of_two = np.abs(np.frexp(high.astype(np.float64))[0]) == 0.5
+        far = stats.worst_ulps > _CLEARLY_STALLED_ULPS
+        short = np.abs(high.astype(np.float64)) < np.abs(self._problem.answer.nearest)
+        causes.claim(Cause.LIKELY_STALLED, explained & absorbs & power_of_two & far & short)
+        causes.claim_rounding(explained, stats.varying)
+
+    def _replayed(
+        self, register: Register, elements: Array, flush: bool = False
+    ) -> Work[tuple[Array, Array]]:
+        """The accumulators after one more replay of some elements, and the size of their errors."""
+        terms = self._exact.terms.subset(elements)
+        if self._replays[elements].any() and not flush:  # the first replay keeps the terms' own order
+            terms = terms.shuffled(self._rng)
+        sums = np.zeros(len(elements), register.format.dtype)
+        sums[elements] = yield from self._witness.replay(
+            terms.with_values(terms.values.astype(sums.dtype)), flush
+        )
+        error = np.abs(self._problem.answer.error(self._exact.format.round(sums)))
+        return sums, np.where(elements & np.isfinite(error), error, 0.0)
+
+    def _replay(self, register: Register, elements: Array) -> Work[None]:
+        sums, error = yield from self._replayed(register, elements)
+        self._replays += elements
+        self._replay_error = np.maximum(self._replay_error, error)
+        self._plateau = np.where(elements & self._exact.absorbs(sums), sums.astype(np.float64), self._plateau)
+
+
+def _always(stats: RunStats, expected: Array) -> Array:
+    return np.asarray(same(stats.low, expected) & ~stats.varying)

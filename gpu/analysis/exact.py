@@ -1,0 +1,128 @@
+"""The real-number sum of each element's terms, held as integers, for any number of loops."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ulpscope.gpu.analysis.answer import Answer
+from ulpscope.gpu.analysis.limbs import DIGIT, NO_QUANTUM, Limbs, decompose
+from ulpscope.gpu.formats import Array, Format, quiet
+from ulpscope.gpu.memory import require_memory
+from ulpscope.gpu.terms import Terms
+from ulpscope.gpu.words import Number
+
+_CHUNK = 1 << 16  # terms at a time, so that temporaries stay in the cache
+_LIMB_COPIES = 10  # arrays of limbs alive at once while an answer is worked out
+
+
+class ExactSum:
+    """One loop's exact sum per element, and the facts about its terms that proofs and bounds use."""
+
+    @quiet
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        self.format = terms.format
+        size = terms.size
+        self.quantum = np.full(size, NO_QUANTUM, np.int32)  # 2**quantum divides all of the element's terms
+        self.nonzero = np.zeros(size, np.int64)  # this and the next three count finite terms only
+        self.highest = np.zeros(size)
+        self.lowest = np.zeros(size)
+        self.smallest = np.full(size, np.inf)  # the least magnitude above zero
+        self.non_finite = np.zeros(size)  # the sum of the NaN and infinite terms
+        for index, values in self._chunks():
+            wide = values.astype(np.float64)
+            if not (finite := np.isfinite(wide)).all():
+                np.add.at(self.non_finite, index[~finite], wide[~finite])
+                wide[~finite] = 0
+            np.minimum.at(self.quantum, index, decompose(values)[2].astype(np.int32))
+            np.add.at(self.nonzero, index, (wide != 0).astype(np.int64))
+            np.maximum.at(self.highest, index, wide)
+            np.minimum.at(self.lowest, index, wide)
+            np.minimum.at(self.smallest, index, np.where(wide == 0, np.inf, np.abs(wide)))
+        self.finite = self.non_finite == 0
+        self.positive, self.negative = self._totals_by_sign()
+        self.sum = Limbs(self.positive.digits - self.negative.digits, self.positive.low).carried()
+
+    def _chunks(self) -> Iterator[tuple[Array, Array]]:
+        for start in range(0, len(self.terms), _CHUNK):
+            yield self.terms.index[start : start + _CHUNK], self.terms.values[start : start + _CHUNK]
+
+    def _totals_by_sign(self) -> tuple[Limbs, Limbs]:
+        size = self.terms.size
+        low = int(self.quantum.min()) if self.format.is_float and self.nonzero.any() else 0
+        largest = max(self.highest.max(initial=0), -self.lowest.min(initial=0))
+        top = max(int(np.frexp(largest)[1]) - low, 0)
+        rows = max(top // DIGIT + 3, (top + self.terms.depth.bit_length()) // DIGIT + 1)
+        require_memory(_LIMB_COPIES * 8 * rows * size, f"Exact sums of {top} bits for {size:,} elements")
+        totals = Limbs(np.zeros((rows, 2 * size), np.int64), low)
+        for index, values in self._chunks():
+            negative, magnitude, exponent = decompose(values)
+            totals.add_at(index + size * negative, np.zeros_like(negative), magnitude, exponent)
+        totals = totals.carried()
+        used = max(np.flatnonzero(totals.digits.any(axis=1)), default=0) + 1
+        return Limbs(totals.digits[:used, :size], low), Limbs(totals.digits[:used, size:], low)
+
+    @cached_property
+    def totals(self) -> tuple[Array, Array]:
+        """One loop's positive total and the size of its negative total, as the nearest float64."""
+        return self.positive.approximate(), self.negative.approximate()
+
+    @cached_property
+    def _as_float64(self) -> tuple[Array, Array]:
+        """One loop's sum as a float64, and up to how many loops that times the loops is exact."""
+        nearest = self.sum.approximate()
+        is_exact = np.isfinite(nearest) & ~self.sum.minus(nearest).digits.any(axis=0)
+        odd_part = np.maximum(decompose(nearest)[1], 1).astype(np.int64)
+        return nearest, np.where(is_exact, 2**53 // odd_part, 0)
+
+    @quiet
+    def rounded(self, loops: Array | int, elements: Array | None = None, to: Format | None = None) -> Array:
+        """The exact answer rounded once; integers wrap. `loops` broadcasts against `elements`."""
+        fmt = to or self.format
+        loops = np.asarray(loops, np.int64)
+        elements = np.arange(self.terms.size) if elements is None else elements
+        if not fmt.is_float:
+            return np.asarray((self._wrapped[elements] * loops.astype(np.uint64)).astype(fmt.dtype))
+
+        # A float64 product settles nearly every element. The rest go through the integers.
+        nearest, exact_loops = (part[elements] for part in self._as_float64)
+        product = nearest * loops + 0.0  # adding zero turns −0 into +0
+        result = fmt.round(product)
+        doubt = loops > exact_loops
+        if fmt.precision == 53:
+            doubt = (exact_loops == 0) | (loops > 2**53)
+        elif doubt.any():
+            doubt &= fmt.round(product * (1 - 2.0**-50)) != fmt.round(product * (1 + 2.0**-50))
+        if doubt.any():
+            columns, factors = (np.broadcast_to(part, doubt.shape)[doubt] for part in (elements, loops))
+            result[doubt] = self.sum.take(columns).times(factors).round(fmt)
+        if not self.finite.all():
+            special = self.non_finite[elements]
+            result = np.where((special != 0) & (loops > 0), fmt.round(special), result)
+        return result
+
+    @cached_property
+    def _wrapped(self) -> Array:
+        return self.sum.wrapped()
+
+    @quiet
+    def answer(self, loops: int) -> Answer:
+        total = self.sum.times(loops)
+        rounded = self.rounded(loops)
+        residual = np.where(np.isfinite(rounded), total.minus(rounded).approximate(), 0.0)
+
+        def digits(element: int) -> Number:
+            return total.fraction(element) if self.finite[element] else float(self.non_finite[element])
+
+        return Answer(rounded, residual, np.where(self.finite, total.approximate(), self.non_finite), digits)
+
+    @quiet
+    def absorbs(self, sums: Array) -> Array:
+        """Where adding any one of the element's non-zero terms leaves a finite sum as it is."""
+        if not self.format.is_float:
+            return np.zeros(sums.shape, bool)
+        up, down = (sums + term.astype(sums.dtype) for term in (self.highest, self.lowest))
+        return np.asarray(
+            (up == sums) & (down == sums) & np.isfinite(sums) & (self.nonzero > 0) & self.finite
+        )

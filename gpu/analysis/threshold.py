@@ -1,0 +1,187 @@
+"""Where precision is lost: proved up to the guaranteed loops, then observed one loop at a time."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ulpscope.gpu.analysis.accumulators import MAX_ADDS, NEVER, Register
+from ulpscope.gpu.analysis.answer import same, ulps_apart
+from ulpscope.gpu.analysis.diagnosis import Problem
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.formats import Array, quiet
+from ulpscope.gpu.work import Progress, Work
+
+_USUAL_ADDS = 200_000_000  # per run: how far a scan goes unless asked for more
+_FEWEST_STEPS, _MOST_USUAL_STEPS = 32, 10_000
+_FOLLOW = 200  # it follows the current loop count out to this many times its usual length
+_RESULTS_PER_SLICE = 1 << 18
+_POINTS_PER_DECADE = 16
+
+
+class Tracer(Protocol):
+    """The part of an adder that a scan uses."""
+
+    @property
+    def stride(self) -> int: ...
+    def snapshot(self) -> Array: ...
+    def trace(self, loops: int) -> Array: ...
+    def drop(self, elements: Array) -> None: ...
+
+
+def default_tolerance(exact: ExactSum) -> float:
+    """0 ULP, or 16 where even one loop is not provably exact and the map would be flat."""
+    return 16.0 if exact.format.is_float and Register(exact.format).guaranteed(exact).min() == 0 else 0.0
+
+
+class Scan:
+    """Every element starts from its own guaranteed loops. A loop count of NEVER means "not seen"."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        guaranteed: Array,
+        unproved: str,
+        tolerance: float,
+        start_runs: Callable[[], Sequence[Tracer]],
+        settled: Callable[[Array], Array] | None,  # given for running sums, the only ones that can stall
+        cost: float,  # of an add, against a plain one in NumPy
+    ) -> None:
+        self._exact = exact = problem.exact
+        self._start_runs, self._settled = start_runs, settled
+        self.guaranteed, self.unproved, self.tolerance = guaranteed, unproved, tolerance
+        self.unlimited = guaranteed == NEVER
+        self._start = self.starting_loops(exact, guaranteed)
+        self._base = int(self._start[~self.unlimited].min(initial=MAX_ADDS // 2))
+        self._steps = 0
+        self._final = bool(self.unlimited.all())  # more loops would reveal nothing
+        per_step = len(exact.terms) * cost + 8 * exact.terms.size
+        self._usual = int(np.clip(_USUAL_ADDS / per_step, _FEWEST_STEPS, _MOST_USUAL_STEPS))
+        self.first_loss = np.full(exact.terms.size, NEVER)
+        self.stall = np.full(exact.terms.size, NEVER)
+        self.overflow = problem.accumulator.overflow_loops(exact)
+        self._last_change = self._start.copy()
+        spaced = np.unique(np.geomspace(1, 1e18, 18 * _POINTS_PER_DECADE + 1).round().astype(np.int64))
+        self._points = np.union1d(spaced, self._base + np.array([0, 1, 2, 4, 8, 16, 32, 256, 2048]))
+        self._points = self._points[self._points > 0]
+        self._worst = np.zeros(len(self._points))
+
+    @staticmethod
+    def starting_loops(exact: ExactSum, guaranteed: Array) -> Array:
+        most = MAX_ADDS // 2 // np.maximum(exact.terms.counts, 1)
+        return np.where(guaranteed == NEVER, 0, np.minimum(guaranteed, most))
+
+    @property
+    def scanned_loops(self) -> int:
+        """Every element is known, by proof or by observation, at least up to here."""
+        return 0 if self.unlimited.all() else self._base + self._steps
+
+    def reached(self, element: int) -> int:
+        return int(self._start[element]) + self._steps
+
+    def usual_reach(self, total_loops: int) -> int:
+        return self._base + int(np.clip(2 * total_loops - self._base, self._usual, _FOLLOW * self._usual))
+
+    def curve(self) -> tuple[Array, Array]:
+        """Total loops, and the worst distance in ULPs from the rounded exact answer there."""
+        known = (self._points <= self.scanned_loops) | self._final
+        return self._points[known], self._worst[known]
+
+    def extend(self, reach: int) -> Work[None]:
+        """Scan on until `scanned_loops` is `reach`. It can be dropped and called again."""
+        first = self.scanned_loops
+        while not self._final and self.scanned_loops < reach:
+            runs = self._runs
+            most = min(runs[0].stride // len(runs), _RESULTS_PER_SLICE // len(self._start), 512)
+            self._advance(max(min(most, self._steps + 8, reach - self.scanned_loops), 1))
+            yield Progress("Scanning for the threshold", (self.scanned_loops - first) / (reach - first))
+
+    @cached_property
+    def _runs(self) -> Sequence[Tracer]:
+        """The first follows every element to the end; the others only help to find first losses."""
+        runs = self._start_runs()
+        runs[0].drop(self.unlimited)
+        self._state = runs[0].snapshot()
+        return runs
+
+    @quiet
+    def _advance(self, count: int) -> None:
+        before = self._start + self._steps
+        pending = (self.first_loss == NEVER) & ~self.unlimited
+        watched = np.flatnonzero(pending)
+        loops = before[watched] + np.arange(1, count + 1)[:, None]
+        rounded = self._exact.rounded(loops, watched)
+        for number, run in enumerate(self._runs if len(watched) else self._runs[:1]):
+            if number:
+                run.drop(~pending)
+            states = run.trace(count)
+            results = self._exact.format.round(states[:, 0])
+            lost = self._distance(results[:, watched], rounded, loops, watched) > self.tolerance
+            seen = np.where(lost.any(axis=0), before[watched] + 1 + lost.argmax(axis=0), NEVER)
+            self.first_loss[watched] = np.minimum(self.first_loss[watched], seen)
+            self._mark_curve(results, before, pending if number else ~self.unlimited)
+            if not number:
+                self._mark_limits(states, results, before)
+        self._steps += count
+        self._stop_if_settled()
+
+    def _distance(self, results: Array, rounded: Array, loops: Array, elements: Array) -> Array:
+        distance = ulps_apart(results, rounded)
+        if not self._exact.format.is_float:  # a wrapped integer is far from the answer, not equal to it
+            distance = np.where(
+                loops >= self.overflow[elements], np.abs(self._sums[elements] * loops - results), distance
+            )
+        return distance
+
+    @cached_property
+    def _sums(self) -> Array:
+        return self._exact.sum.approximate()
+
+    def _mark_curve(self, results: Array, before: Array, among: Array) -> None:
+        elements = np.flatnonzero(among)
+        point = np.searchsorted(self._points, before[elements], side="right")
+        while True:
+            loops = self._points.take(point, mode="clip")
+            inside = (point < len(self._points)) & (loops <= before[elements] + len(results))
+            if not inside.any():
+                return
+            elements, point, loops = elements[inside], point[inside], loops[inside]
+            values = results[loops - before[elements] - 1, elements]
+            np.maximum.at(
+                self._worst,
+                point,
+                self._distance(values, self._exact.rounded(loops, elements), loops, elements),
+            )
+            point = point + 1
+
+    def _mark_limits(self, states: Array, results: Array, before: Array) -> None:
+        fresh = np.flatnonzero(~np.isfinite(results[-1]) & self._exact.finite & (self.overflow > before))
+        seen = before[fresh] + 1 + np.isfinite(results[:, fresh]).argmin(axis=0)
+        self.overflow[fresh] = np.minimum(self.overflow[fresh], seen)
+        if self._settled:
+            moved = (states != np.concatenate([self._state[None], states[:-1]])).any(axis=1)
+            latest = before + len(states) - moved[::-1].argmax(axis=0)
+            self._last_change = np.where(moved.any(axis=0), latest, self._last_change)
+            self._state = states[-1].copy()
+            stalled = ~moved[-1] & self._exact.absorbs(self._state[0])
+            self.stall = np.where(stalled, self._last_change, NEVER)
+            self._runs[0].drop(self._settled(self._state) & (stalled | ~np.isfinite(self._state[0])))
+
+    def _stop_if_settled(self) -> None:
+        """Once no sum can move and every loss is found, the rest of the curve needs no more adds."""
+        if not self._settled:
+            return
+        result = self._exact.format.round(self._state[0])
+        done = ((self.stall < NEVER) & (self.first_loss < NEVER)) | ~np.isfinite(result)
+        if not (self._settled(self._state) & done | self.unlimited).all():
+            return
+        self._final = True
+        for point in np.flatnonzero(self._points > self.scanned_loops):
+            loops = int(self._points[point])
+            rounded = self._exact.rounded(loops)
+            later = (self._start + self._steps < loops) & ~self.unlimited & ~same(result, rounded)
+            self._worst[point] = ulps_apart(result[later], rounded[later]).max(initial=self._worst[point])
+            if np.isinf(self._worst[point]):
+                self._worst[point:] = np.inf
+                return

@@ -1,0 +1,36 @@
+"""What the rest of the program knows of a back end."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ulpscope.gpu.formats import Array, Format
+
+if TYPE_CHECKING:
+    from ulpscope.gpu.backends.device import Device
+
+
+@dataclass(frozen=True)
+class Backend:
+    gpu: "Device | None" = None
+    reason: str = ""  # why this is the CPU, when the user did not ask for it
+
+    @property
+    def name(self) -> str:
+        return "cuda" if self.gpu else "cpu"
+
+    @property
+    def device(self) -> str:
+        return self.gpu.name if self.gpu else "CPU"
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """How a workload's kernel produces its terms."""
+
+    kernel: str  # its file in kernels/workloads
+    format: Format
+    fields: tuple[Array | int, ...]  # of the kernel's Workload struct, in order
+    blocks: int  # per loop
+    threads: int
+    loops_inside: bool = False  # a block runs through all the loops, instead of one block per loop
+    needs_sorting: bool = False  # an element's terms cannot be found without sorting them all

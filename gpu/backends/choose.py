@@ -1,0 +1,59 @@
+"""Probes for a usable GPU, and explains when there is none."""
+
+import ctypes
+import importlib.util
+import sys
+from functools import cache
+
+from ulpscope.gpu.backends.base import Backend
+from ulpscope.gpu.backends.source import assemble
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.formats import DTYPES
+
+
+def driver_version() -> int | None:
+    """The newest CUDA that the NVIDIA driver supports, as 1000 × major + 10 × minor."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    version = ctypes.c_int()
+    return version.value if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
+
+
+def _install_advice(version: int) -> str:
+    major = min(version // 1000, 13)
+    if major < 12:
+        return f"The driver supports only CUDA {major}; update it to one for CUDA 12 or newer."
+    packages = f'"cupy-cuda{major}x>=14" "cuda-bindings=={major}.*" "cuda-toolkit[nvrtc,cudart]=={major}.*"'
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    return f"To use the GPU, run: {python} -m pip install {packages}"
+
+
+@cache
+def probe() -> Backend:
+    version = driver_version()
+    if version is None:
+        return Backend(reason="No NVIDIA driver was found.")
+    if importlib.util.find_spec("cupy") is None:
+        return Backend(reason=f"An NVIDIA driver is present, but CuPy is not. {_install_advice(version)}")
+    try:
+        from ulpscope.gpu.backends.device import Device
+
+        device = Device()
+        device.load(assemble({"value_t": DTYPES["float32"]}, []))
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        return Backend(reason=f"CuPy or NVRTC could not be loaded ({cause}). {_install_advice(version)}")
+    except Exception as error:  # a broken CUDA set-up fails in many ways, and the CPU still works
+        return Backend(reason=f"The GPU cannot be used. {error}")
+    return Backend(device)
+
+
+def choose_backend(name: str) -> Backend:
+    if name == "cpu":
+        return Backend()
+    backend = probe()
+    if name == "cuda" and not backend.gpu:
+        raise InputError(f"The cuda back end is not available. {backend.reason}")
+    return backend

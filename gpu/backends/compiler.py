@@ -1,0 +1,64 @@
+"""CUDA source to machine code through NVRTC, cached on disk. It needs no GPU.
+
+CuPy's own compiler cannot be used: it appends -ftz=true to every kernel.
+"""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from cuda import pathfinder
+from cuda.bindings import nvrtc
+
+from ulpscope.gpu.errors import DeviceError
+
+OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false")
+
+
+def _checked(reply: tuple[Any, ...]) -> Any:
+    if reply[0] != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise DeviceError(f"NVRTC failed: {nvrtc.nvrtcGetErrorString(reply[0])[1].decode()}.")
+    return reply[-1]
+
+
+def nvrtc_version() -> str:
+    _, major, minor = nvrtc.nvrtcVersion()
+    return f"{major}.{minor}"
+
+
+def compile_cubin(source: str, architecture: str) -> bytes:
+    options = [*OPTIONS, f"--gpu-architecture={architecture}"]
+    if headers := pathfinder.find_nvidia_header_directory("cudart"):
+        options.append(f"--include-path={headers}")
+    program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"ulpscope.cu", 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [item.encode() for item in options])
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            log = b" " * _checked(nvrtc.nvrtcGetProgramLogSize(program))
+            nvrtc.nvrtcGetProgramLog(program, log)
+            text = log.decode(errors="replace").strip("\0 \n")
+            raise DeviceError(f"NVRTC {nvrtc_version()} could not compile for {architecture}: {text}")
+        cubin = b" " * _checked(nvrtc.nvrtcGetCUBINSize(program))
+        _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
+        return cubin
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def cached_cubin(source: str, architecture: str) -> bytes:
+    """An entry begins with the digest of its code, so a damaged one is compiled again."""
+    key = hashlib.sha256(repr((source, architecture, OPTIONS, nvrtc_version())).encode()).hexdigest()
+    folder = Path(os.environ.get("ULPSCOPE_CACHE") or platformdirs.user_cache_path("ulpscope"))
+    path = folder / f"{key}.kernel"
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[32:]).digest() == entry[:32]:
+            return entry[32:]
+    cubin = compile_cubin(source, architecture)
+    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(hashlib.sha256(cubin).digest() + cubin)
+    return cubin

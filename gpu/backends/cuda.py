@@ -1,0 +1,131 @@
+"""Runs an adding strategy on the GPU."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.formats import Array
+from ulpscope.gpu.strategies.base import AddingStrategy
+from ulpscope.gpu.strategies.running import RunningSum
+
+if TYPE_CHECKING:
+    from ulpscope.gpu.backends.device import Buffer, Device
+
+_SLICE_SECONDS = 0.06
+_MOST_LAUNCHES = 2000  # per slice
+_MOST_BLOCKS = 1 << 20
+_THREADS = 128  # per block, for the kernels that go element by element
+_ADDS_BETWEEN_CARRIES = 1 << 31  # see exact.cuh
+
+
+def median_milliseconds(gpu: "Device", operation: Callable[[], object]) -> float:
+    """After one warm-up: of seven timings, or of one if the operation is slow."""
+    repeats = 7 if gpu.milliseconds(operation) < 30 else 1
+    return statistics.median(gpu.milliseconds(operation) for _ in range(repeats))
+
+
+class Program:
+    """A strategy's kernel with its inputs on the device."""
+
+    def __init__(self, gpu: "Device", strategy: AddingStrategy, source: str, launch: Launch | None) -> None:
+        self.gpu, self.strategy, self.source = gpu, strategy, source
+        self.launch = None if strategy.ordered_lanes else launch
+        terms = strategy.terms
+        fields = self.launch.fields if self.launch else terms.grouped
+        self.inputs = tuple(field if isinstance(field, int) else gpu.upload(field) for field in fields)
+        gpu.load(source)
+        # A first guess at the loops in a slice. Adds to one address queue up, and rivals in a CAS retry.
+        queue = 100_000 if strategy.contenders else 4_000_000
+        self.stride = max(min(1_000_000_000 // max(len(terms), 1), queue // terms.depth), 1)
+
+    def grid(self, launch: Launch, loops: int) -> int:
+        most, terms = _MOST_BLOCKS, self.strategy.terms
+        if self.strategy.contenders and not launch.loops_inside:
+            most = max(self.strategy.contenders * len(terms) // (terms.depth * launch.threads), 4)
+        return min(launch.blocks * (1 if launch.loops_inside else loops), most, _MOST_BLOCKS)
+
+
+class CudaAdder:
+    def __init__(self, program: Program, start: Array, loops_per_launch: int) -> None:
+        self._program, self._gpu, self._strategy = program, program.gpu, program.strategy
+        self._per_launch = loops_per_launch
+        self._done = self._uncarried = 0
+        strategy = self._strategy
+        self._state = self._gpu.upload(strategy.state(start))
+        self._start = self._gpu.upload(start) if strategy.ordered_lanes else 0
+        self._struct = (self._state, strategy.terms.size, *strategy.kernel_arguments())
+        self._in_place = isinstance(strategy, RunningSum) and strategy.adds_in_place
+        shape = (strategy.terms.size,)
+        self._output = self._state.row(0) if self._in_place else self._gpu.empty(shape, strategy.format.dtype)
+
+    @property
+    def stride(self) -> int:
+        return min(self._program.stride, self._per_launch * _MOST_LAUNCHES)
+
+    def _launch(self, loops: int) -> None:
+        program, terms = self._program, self._strategy.terms
+        if launch := program.launch:
+            arguments = (program.inputs, self._struct, launch.blocks, loops, int(launch.loops_inside))
+            self._gpu.launch(
+                program.source, "add_terms", program.grid(launch, loops), launch.threads, *arguments
+            )
+        else:
+            blocks = -(-terms.size * self._strategy.ordered_lanes // _THREADS)
+            ordered = (self._struct, *program.inputs, self._start, self._done, loops)
+            self._gpu.launch(program.source, "add_terms", blocks, _THREADS, *ordered)
+        self._done += loops
+        self._uncarried += loops * terms.depth
+        if self._uncarried > _ADDS_BETWEEN_CARRIES:
+            self._finish()
+
+    def _launch_all(self, loops: int) -> None:
+        end = self._done + loops
+        while self._done < end:
+            self._launch(min(end - self._done, self._per_launch - self._done % self._per_launch))
+
+    def _finish(self) -> "Buffer":
+        self._uncarried = 0
+        if not self._in_place:
+            blocks = -(-self._strategy.terms.size // _THREADS)
+            self._gpu.launch(self._program.source, "finish", blocks, _THREADS, self._struct, self._output)
+        return self._output
+
+    def advance(self, loops: int) -> None:
+        began = time.perf_counter()
+        self._launch_all(loops)
+        self._gpu.wait()
+        fitting = int(loops * _SLICE_SECONDS / (time.perf_counter() - began))
+        if fitting < loops or loops == self._program.stride:
+            most = min(4 * loops, _ADDS_BETWEEN_CARRIES // self._strategy.terms.depth)
+            self._program.stride = max(min(fitting, most), 1)
+
+    def read(self) -> Array:
+        return self._finish().download()
+
+    def _snapshot(self) -> "Buffer":
+        return self._state if isinstance(self._strategy, RunningSum) else self._finish()
+
+    def snapshot(self) -> Array:
+        return np.atleast_2d(self._snapshot().download())
+
+    def trace(self, loops: int) -> Array:
+        first = self._snapshot()
+        states = self._gpu.empty((loops, *first.shape), first.dtype)
+        for row in range(loops):
+            self._launch(1)
+            states.row(row).copy_from(self._snapshot())
+        return states.download().reshape(loops, -1, self._strategy.terms.size)
+
+    def drop(self, elements: Array) -> None:
+        """The kernel performs every add, so that what it shows is the real contention."""
+
+    def whole_run(self, total_loops: int) -> None:
+        """Clear, add and finish without waiting, for timing."""
+        self._done = 0
+        self._state.fill_bytes(0)
+        self._launch_all(total_loops)
+        self._finish()

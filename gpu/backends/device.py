@@ -1,0 +1,140 @@
+"""The one door to the GPU: memory, launches and timing through CuPy."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ulpscope.gpu.backends.compiler import cached_cubin, nvrtc_version
+from ulpscope.gpu.errors import DeviceError, InputError
+from ulpscope.gpu.formats import Array
+
+_CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
+
+
+@contextmanager
+def _in_words() -> Iterator[None]:
+    try:
+        yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        raise InputError(
+            f"This will not fit in the GPU's memory. Choose a smaller size. ({error})"
+        ) from error
+    except _CUDA_ERRORS as error:
+        code, _, meaning = str(error).partition(": ")
+        raise DeviceError(f"CUDA failed: {meaning or 'no reason given'} ({code}).") from error
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Device memory. CuPy sees only bytes, so none of its flush-to-zero kernels touches a value."""
+
+    memory: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    nbytes: int
+
+    @property
+    def address(self) -> int:
+        return int(self.memory.ptr)
+
+    def row(self, number: int) -> "Buffer":
+        size = self.nbytes // self.shape[0]
+        return Buffer(self.memory + number * size, self.shape[1:], self.dtype, size)
+
+    @_in_words()
+    def download(self) -> Array:
+        host = np.empty(self.shape, self.dtype)
+        self.memory.copy_to_host(host.ctypes.data, self.nbytes)
+        return host
+
+    @_in_words()
+    def fill_bytes(self, byte: int) -> None:
+        self.memory.memset_async(byte, self.nbytes)
+
+    @_in_words()
+    def copy_from(self, other: "Buffer") -> None:
+        self.memory.copy_from_device_async(other.memory, self.nbytes)
+
+
+Field = Buffer | int
+Argument = Field | tuple[Field, ...]  # a tuple is a struct whose fields all take 8 bytes
+
+
+def _word(field: Field) -> int:
+    return field.address if isinstance(field, Buffer) else field
+
+
+def _packed(argument: Argument) -> Any:
+    if isinstance(argument, tuple):
+        return np.array([_word(field) for field in argument], np.int64).view(f"V{8 * len(argument)}")
+    return np.int64(_word(argument))
+
+
+class Device:
+    """The current CUDA device. Everything runs on the default stream."""
+
+    @_in_words()
+    def __init__(self) -> None:
+        device = cupy.cuda.Device()
+        self.name: str = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
+        self.architecture = f"sm_{device.compute_capability}"
+        self.compiler = f"NVRTC {nvrtc_version()}"
+        self._modules: dict[str, Any] = {}
+        self._kernels: dict[tuple[str, str], Any] = {}
+        device.use()
+        self.wait()  # creates the context, which loading a module needs
+
+    @_in_words()
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+        nbytes = int(np.prod(shape)) * dtype.itemsize
+        return Buffer(cupy.cuda.alloc(max(nbytes, 1)), shape, dtype, nbytes)
+
+    @_in_words()
+    def upload(self, host: Array) -> Buffer:
+        host = np.ascontiguousarray(host)
+        buffer = self.empty(host.shape, host.dtype)
+        buffer.memory.copy_from_host(host.ctypes.data, host.nbytes)
+        return buffer
+
+    @_in_words()
+    def load(self, source: str) -> Any:
+        if source not in self._modules:
+            module = cupy.cuda.Module()
+            module.load(cached_cubin(source, self.architecture))
+            self._modules[source] = module
+        return self._modules[source]
+
+    @_in_words()
+    def launch(self, source: str, name: str, blocks: int, threads: int, *arguments: Argument) -> None:
+        if (source, name) not in self._kernels:
+            self._kernels[source, name] = self.load(source).get_function(name)
+        self._kernels[source, name]((max(blocks, 1),), (threads,), tuple(map(_packed, arguments)))
+
+    @_in_words()
+    def wait(self) -> None:
+        cupy.cuda.runtime.deviceSynchronize()
+
+    @_in_words()
+    def idle(self) -> bool:
+        return bool(cupy.cuda.Stream.null.done)
+
+    @_in_words()
+    def milliseconds(self, operation: Callable[[], object]) -> float:
+        """The time between CUDA events on either side of what `operation` launches."""
+        start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
+        operation()
+        stop.record()
+        stop.synchronize()
+        return float(cupy.cuda.get_elapsed_time(start, stop))
+
+    @_in_words()
+    def grouping(self, index: Array, values: Array) -> Callable[[], object]:
+        """An operation that sorts terms by element on the GPU, as a kernel that walks them in order needs."""
+        keys = cupy.asarray(index.astype(np.int32))
+        bits = cupy.asarray(values.view(f"u{values.itemsize}"))
+        return lambda: bits[cupy.argsort(keys)]

@@ -1,0 +1,43 @@
+"""Puts a kernel's files together into one self-contained CUDA source."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+
+from ulpscope.gpu.formats import Format
+from ulpscope.gpu.strategies.base import AddingStrategy
+
+_C_TYPES = {
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float32": "float",
+    "float64": "double",
+    "int32": "int",
+    "int64": "long long",
+}
+_HEADERS = {"float16": "cuda_fp16.h", "bfloat16": "cuda_bf16.h"}
+
+
+@cache
+def _read(path: str) -> str:
+    return (files("ulpscope.gpu") / "kernels" / path).read_text(encoding="utf-8")
+
+
+def assemble(types: Mapping[str, Format], paths: Sequence[str], defines: Sequence[str] = ()) -> str:
+    """Files are pasted, not included, so the text alone identifies a kernel and can be copied as it is."""
+    used = sorted({fmt.name for fmt in types.values()} & set(_HEADERS))
+    lines = [f"#include <{_HEADERS[name]}>\n#define USES_{name.upper()}" for name in used]
+    lines += [f"#define {name}" for name in defines]
+    lines += [f"using {alias} = {_C_TYPES[fmt.name]};" for alias, fmt in types.items()]
+    return "\n".join([*lines, "", *map(_read, ["numbers.cuh", *paths])])
+
+
+def adding_source(
+    strategy: AddingStrategy, workload: str, term_format: Format, counting: bool = False
+) -> str:
+    types = {"value_t": strategy.format, **strategy.kernel_types()}
+    own = f"strategies/{strategy.kernel}"
+    if strategy.ordered_lanes:
+        return assemble(types, [own, "gather.cu", "finish.cu"])
+    paths = [own, f"workloads/{workload}", "scatter.cu", "finish.cu"]
+    return assemble({**types, "term_t": term_format}, paths, ["COUNT_ADDS"] if counting else [])

@@ -1,0 +1,167 @@
+"""One strategy adding one set of terms on one back end."""
+
+import time
+from functools import cached_property
+
+import numpy as np
+
+from ulpscope.gpu.analysis.diagnosis import Problem
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.analysis.threshold import Scan
+from ulpscope.gpu.backends.base import Backend, Launch
+from ulpscope.gpu.backends.cuda import CudaAdder, Program, median_milliseconds
+from ulpscope.gpu.backends.source import adding_source
+from ulpscope.gpu.formats import Array
+from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.strategies.atomic import Atomic
+from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee
+from ulpscope.gpu.strategies.running import RunningSum
+from ulpscope.gpu.strategies.serial import Serial
+from ulpscope.gpu.terms import Terms
+from ulpscope.gpu.work import Progress, Work, relabel
+
+# Up to this many adds a GPU performs every one. Past it, it skips those whose result is proved.
+_GPU_PATIENCE = 25_000_000_000
+_LONGEST_TIMED_SECONDS = 2.0
+
+
+class Summation:
+    def __init__(
+        self,
+        backend: Backend,
+        strategy: AddingStrategy,
+        launch: Launch | None = None,  # may be left out where the strategy walks terms in order
+        launches: int = 1,
+        counting: bool = False,
+    ) -> None:
+        self.backend, self.strategy, self._launch, self._counting = backend, strategy, launch, counting
+        self.total_loops, self._launches = strategy.total_loops, launches
+        self.skipped_loops = 0  # at the start, being provably exact
+        self.stopped_at = 0  # the total loops after which no add could change anything, if it stopped there
+        self.split = False  # a launch was cut into shorter ones
+        self.seconds = 0.0  # spent adding in the latest run
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self.strategy.exact, self.strategy.accumulator, self.total_loops)
+
+    @cached_property
+    def source(self) -> str:
+        kernel, fmt = (
+            (self._launch.kernel, self._launch.format) if self._launch else ("", self.strategy.format)
+        )
+        return adding_source(self.strategy, kernel, fmt, self._counting)
+
+    @cached_property
+    def _program(self) -> Program:
+        assert self.backend.gpu
+        return Program(self.backend.gpu, self.strategy, self.source, self._launch)
+
+    def adder(self, start: Array, rng: np.random.Generator) -> Adder:
+        if self.backend.gpu:
+            return CudaAdder(self._program, start, self.total_loops // self._launches)
+        return self.strategy.model(start, rng)
+
+    def run(self, rng: np.random.Generator) -> Work[Array]:
+        strategy, total = self.strategy, self.total_loops
+        terms, gpu = strategy.terms, self.backend.gpu
+        may_skip = not gpu or total * max(len(terms), 1000) > _GPU_PATIENCE
+        start = min(int(strategy.guaranteed.min()), total) if may_skip else 0
+        if gpu:  # what is shown as a GPU's result has been through its kernel
+            start = max(min(start, total - max(1_000_000 // max(len(terms), 1000), 1)), 0)
+        proved = (strategy.guaranteed >= total) & (not gpu and isinstance(strategy, RunningSum))
+        adder = self.adder(np.full(terms.size, start), rng)
+        adder.drop(proved)
+        done, self.skipped_loops, self.seconds = start, start, 0.0
+
+        def read(loops: int) -> Array:
+            return (
+                np.where(proved, strategy.exact.rounded(loops), adder.read())
+                if proved.any()
+                else adder.read()
+            )
+
+        per_launch = total // self._launches
+        while done < total:
+            loops = min(adder.stride, total - done)
+            if gpu and per_launch <= loops < total - done:
+                loops -= loops % per_launch
+            self.split |= bool(gpu) and loops < min(per_launch, total - start)
+            began = time.perf_counter()
+            adder.advance(loops)
+            self.seconds += time.perf_counter() - began
+            done += loops
+            if done < total:
+                if may_skip and isinstance(strategy, RunningSum):
+                    settled = strategy.settled(adder.snapshot())
+                    if (settled | proved | (strategy.exact.nonzero == 0) & strategy.exact.finite).all():
+                        self.stopped_at = done
+                        break
+                    adder.drop(settled)
+                yield Progress("Adding", (done - start) / (total - start), done, lambda at=done: read(at))  # type: ignore[misc]
+        return read(total)
+
+    def notes(self) -> list[str]:
+        """What was done differently from the launches asked for, where the user would not assume it."""
+        notes = self.strategy.notes()
+        if self.skipped_loops * (1 if self.backend.gpu else len(self.strategy.terms) / _GPU_PATIENCE) >= 1:
+            notes.append(
+                f"Skipped the exact part: the first {self.skipped_loops:,} loops are proved, not run."
+            )
+        if self.stopped_at:
+            notes.append(f"Stopped after {self.stopped_at:,} loops, when no further add could change a sum.")
+        if self.split:
+            notes.append("A long launch was split into shorter ones, so that it can be cancelled.")
+        return notes
+
+    def kernel_milliseconds(self) -> float | None:
+        """The GPU's time for a whole run, with nothing skipped or split. None if that would take too long."""
+        gpu, terms = self.backend.gpu, self.strategy.terms
+        if not gpu or self.skipped_loops or self.stopped_at or self.seconds > _LONGEST_TIMED_SECONDS:
+            return None
+        adder = CudaAdder(self._program, np.zeros(terms.size, np.int64), self.total_loops // self._launches)
+        adding = median_milliseconds(gpu, lambda: adder.whole_run(self.total_loops))
+        return adding + (
+            median_milliseconds(gpu, gpu.grouping(terms.index, terms.values)) if self._sorts else 0
+        )
+
+    @property
+    def _sorts(self) -> bool:
+        return bool(self.strategy.ordered_lanes and self._launch and self._launch.needs_sorting)
+
+    def extra_bytes(self) -> int:
+        terms = self.strategy.terms
+        grouped = terms.values.nbytes + 8 * terms.size if self.strategy.ordered_lanes else 0
+        return self.strategy.extra_bytes() + grouped
+
+    def scan(self, tolerance: float, runs: int, rng: np.random.Generator) -> Scan:
+        strategy = self.strategy
+        start = Scan.starting_loops(strategy.exact, strategy.guaranteed)
+        running = strategy if isinstance(strategy, RunningSum) else None
+        return Scan(
+            self.problem,
+            strategy.guaranteed,
+            strategy.unproved,
+            tolerance,
+            lambda: [
+                self.adder(start, rng) for _ in range(runs if strategy.guarantee is Guarantee.NONE else 1)
+            ],
+            settled=strategy.settled if running else None,
+            cost=1 / 32 if self.backend.gpu else max(running.model_cost if running else 1, 2) / 2,
+        )
+
+    def replay(self, terms: Terms, flush: bool) -> Work[Array]:
+        """Add terms in the order given by a kernel other than the one under test, or by the flushing model."""
+        backend, kind = (Backend(), Atomic) if flush else (self.backend, Serial)
+        replay = Summation(backend, kind(ExactSum(terms), self.total_loops, {}))
+        return relabel(replay.run(np.random.default_rng(0)), "Checking by replay")
+
+    def count_adds(self) -> Work[Array]:
+        """Run again with every term 1 in an int64 accumulator, and return how many adds each element lacks."""
+        terms = self.strategy.terms
+        kind = strategies()[self.strategy.counted_by or self.strategy.name]
+        assert issubclass(kind, AddingStrategy)
+        ones = kind(ExactSum(terms.with_values(np.ones(len(terms), np.int64))), self.total_loops, {})
+        counter = Summation(self.backend, ones, self._launch, self._launches, counting=True)
+        seen = yield from relabel(counter.run(np.random.default_rng(0)), "Counting the adds")
+        return np.asarray(terms.counts * self.total_loops - seen)

@@ -1,0 +1,118 @@
+"""What `run` and `threshold` do once their arguments are parsed."""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ulpscope.gpu.analysis.report import Origin, Report
+from ulpscope.gpu.board import Board, compare_strategies
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.formats import Array
+from ulpscope.gpu.memory import require_memory
+from ulpscope.gpu.request import Request
+from ulpscope.gpu.study import Study
+from ulpscope.gpu.words import counted
+from ulpscope.gpu.work import Progress, Work, finish
+
+T = TypeVar("T")
+
+
+def _watched(work: Work[T]) -> T:
+    """Finish the work, with a line of progress if it is long and someone is looking."""
+    due = time.monotonic() + 1
+
+    def show(progress: Progress) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = time.monotonic() + 0.2
+            print(f"\r{progress.task}: {progress.fraction:.0%}".ljust(60), end="\r", file=sys.stderr)
+
+    try:
+        return finish(work, show if sys.stderr.isatty() else None)
+    finally:
+        if sys.stderr.isatty():
+            print(" " * 60, end="\r", file=sys.stderr)
+
+
+def _print(result: Origin, as_json: bool, extra: dict[str, Any] | None = None) -> None:
+    print(json.dumps(result.to_dict() | (extra or {}), allow_nan=False) if as_json else result)
+
+
+def _status(result: Report | Board, requirements: Sequence[str]) -> int:
+    unmet = {name: reason for name in requirements if (reason := result.unmet(name))}
+    for name, reason in unmet.items():
+        print(f"ulpscope: the requirement {name} is not met. {reason}", file=sys.stderr)
+    return 1 if unmet else 0
+
+
+def _save_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """A failure leaves any earlier file whole."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            with (draft := Path(folder) / "arrays").open("wb") as file:
+                np.savez(file, **arrays)
+            os.replace(draft, path)  # noqa: PTH105
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+
+
+def run(
+    request: Request, as_json: bool, requirements: Sequence[str], arrays: Path | None, count_adds: bool
+) -> int:
+    study = Study(request)
+    runs: dict[str, list[Array]] = {}
+
+    def keep() -> None:
+        for output in study.trial.outputs if arrays else ():
+            values = output.stats.latest.values.reshape(output.shape)
+            runs.setdefault(output.name, []).append(
+                values.astype(np.float32) if output.format.name == "bfloat16" else values
+            )
+
+    if arrays:
+        require_memory(
+            16 * request.runs * sum(output.size for output in study.trial.outputs), "Keeping every run"
+        )
+    if count_adds and not any(getattr(output, "can_count", False) for output in study.trial.outputs):
+        raise InputError(f"{request.experiment.workload} has no shared adds to count.")
+    report = _watched(study.complete(keep))
+    if arrays:
+        _save_arrays(arrays, {name: np.stack(kept) for name, kept in runs.items()})
+    missing = _watched(study.trial.sums.missing_adds()) if count_adds else None
+    counts = (
+        {}
+        if missing is None
+        else {"missing_adds": sum(missing.tolist()), "elements_missing_adds": int(missing.astype(bool).sum())}
+    )
+    _print(report, as_json, counts)
+    if counts and not as_json:
+        print(
+            f"Counted: {counted(counts['missing_adds'], 'add')} missing, in {counted(counts['elements_missing_adds'], 'element')}"
+        )
+    return _status(report, requirements)
+
+
+def run_all(request: Request, as_json: bool, requirements: Sequence[str]) -> int:
+    board = _watched(compare_strategies(request))
+    _print(board, as_json)
+    return _status(board, requirements)
+
+
+def source(request: Request) -> int:
+    print(Study(request).trial.source)
+    return 0
+
+
+def threshold(request: Request, as_json: bool, reach: int | None) -> int:
+    study = Study(request)
+    _watched(study.add_run())
+    _watched(study.scan(reach))
+    _print(study.threshold_report(), as_json)
+    return 0

@@ -1,0 +1,17 @@
+"""Failures that reach the user as a sentence, never as a traceback."""
+
+
+class UlpscopeError(Exception):
+    """Something could not be done. The message names the cause."""
+
+
+class InputError(UlpscopeError, ValueError):
+    """A setting or a file cannot be used."""
+
+
+class DeviceError(UlpscopeError):
+    """CUDA failed, and its context may be unusable from here on."""
+
+
+class TimeLimitError(UlpscopeError):
+    """A run made no progress for longer than the time limit."""

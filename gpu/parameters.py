@@ -1,0 +1,64 @@
+"""Parameters as workloads and strategies describe them. Flags and controls are derived from these."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+
+from ulpscope.gpu.errors import InputError
+
+Value = int | str
+Settings = Mapping[str, Value]
+AUTO = "auto"
+
+
+def parse_whole(name: str, text: Value, low: int, high: int) -> int:
+    """Read a whole number as people type it: 1000, 1,000, 1e3, 10^3 or 2^10."""
+    cleaned = re.sub(r"(?<=\d)[,_ ](?=\d{3}(?!\d))", "", str(text).strip())
+    try:
+        power = re.fullmatch(r"(\d{1,3})\^(\d{1,3})", cleaned)
+        number = Decimal(int(power[1]) ** int(power[2]) if power else cleaned)
+        if low <= number <= high and number == int(number):
+            return int(number)
+    except InvalidOperation:
+        pass
+    raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {str(text)!r}.")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One of `choices`, or a whole number within `limits`, or the path of a file with one of `suffixes`."""
+
+    name: str
+    help: str
+    default: Value
+    choices: tuple[str, ...] = ()
+    limits: tuple[int, int] | None = None
+    suffixes: tuple[str, ...] = ()
+    applies: Callable[[Settings], bool] = lambda settings: True  # its control is hidden otherwise
+    generated: bool = False  # it shapes generated terms, so a terms file takes its place
+
+    @property
+    def label(self) -> str:
+        return self.name.replace("_", " ").capitalize()
+
+    @property
+    def allowed(self) -> str:
+        kinds = list(self.choices)
+        if self.limits:
+            kinds.append(f"{self.limits[0]:,} to {self.limits[1]:,}")
+        if self.suffixes:
+            kinds.append(f"a file ({' '.join(self.suffixes)})")
+        return ", ".join(kinds)
+
+    def parse(self, value: Value) -> Value:
+        text = str(value).strip()
+        if text.lower() in self.choices:
+            return text.lower()
+        if self.limits:
+            name = f"{self.name}, unless it is {' or '.join(self.choices)}," if self.choices else self.name
+            return parse_whole(name, text, *self.limits)
+        if Path(text).suffix.lower() in self.suffixes:
+            return text
+        raise InputError(f"{self.name} cannot be {text!r}. Allowed: {self.allowed}.")

@@ -1,0 +1,46 @@
+"""What is asked for, frozen. `experiment.py` checks it and fills in the defaults."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ulpscope.gpu.formats import DTYPES, Format
+from ulpscope.gpu.parameters import Value
+
+BACKENDS = ("auto", "cuda", "cpu")
+DEFAULT_RUNS = 8
+DEFAULT_TIMEOUT = 2.0
+
+
+@dataclass(frozen=True)
+class Experiment:
+    workload: str
+    dtype: str
+    strategy: str
+    loops: int
+    launches: int
+    seed: int
+    settings: dict[str, Value]  # the workload's and the strategy's parameters
+    terms: str | None = None  # the path of the user's terms
+
+    @property
+    def total_loops(self) -> int:
+        return self.loops * self.launches
+
+    @property
+    def format(self) -> Format:
+        return DTYPES[self.dtype]
+
+    def whole(self, name: str) -> int:
+        return int(self.settings[name])
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+
+@dataclass(frozen=True)
+class Request:
+    experiment: Experiment
+    runs: int = DEFAULT_RUNS
+    backend: str = "auto"
+    tolerance_ulps: float | None = None  # None chooses by the data
+    timeout: float = DEFAULT_TIMEOUT  # seconds, for a kernel that may not end

@@ -1,0 +1,1 @@
+"""The user's own work: their files and their code."""

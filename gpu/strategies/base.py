@@ -1,0 +1,116 @@
+"""What every strategy states about itself, and what one that adds terms provides."""
+
+from abc import ABC, abstractmethod
+from enum import StrEnum
+from functools import cached_property
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from ulpscope.gpu.analysis.accumulators import Accumulator
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.formats import Array, Format
+from ulpscope.gpu.parameters import Parameter, Settings
+
+
+class Guarantee(StrEnum):
+    """When a strategy promises the same bits."""
+
+    NONE = "none"
+    RUN_TO_RUN = "run to run"
+    ACROSS_DEVICES = "across devices"
+
+
+class Strategy:
+    name: ClassVar[str]
+    rank: ClassVar[int] = 100  # its place in lists
+    summary: ClassVar[str]
+    guarantee: ClassVar[Guarantee]
+    kernel: ClassVar[str]  # its file in kernels/strategies
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
+
+    @classmethod
+    def refusal(cls, fmt: Format) -> str | None:
+        """Why the strategy has no meaning for a dtype."""
+        return None
+
+
+class Adder(Protocol):
+    """One run in progress, on either back end."""
+
+    @property
+    def stride(self) -> int:
+        """How many loops take some tens of milliseconds."""
+
+    def advance(self, loops: int) -> None: ...
+
+    def read(self) -> Array:
+        """The result so far, in the dtype."""
+
+    def snapshot(self) -> Array:
+        """A running sum's state, with the sum in row 0. For other strategies, the result as one row."""
+
+    def trace(self, loops: int) -> Array:
+        """Add one loop at a time, and return the snapshot after each."""
+
+    def drop(self, elements: Array) -> None:
+        """Say that the adds of the elements in a mask no longer matter. They may still happen."""
+
+
+class AddingStrategy(Strategy, ABC):
+    """A way to add, set up for one set of terms."""
+
+    # Threads per element, if the kernel walks each element's terms in order; 0 if terms come as they come.
+    ordered_lanes: ClassVar[int] = 0
+    contenders: ClassVar[int] = 0  # if not 0, the grid is cut to about this many threads per address
+    counted_by: ClassVar[str] = ""  # the strategy that stands in for it on integers, if it needs one
+    unproved: ClassVar[str] = ""  # why it has no guaranteed loops, if it has none
+
+    def __init__(self, exact: ExactSum, total_loops: int, settings: Settings) -> None:
+        self.exact = exact
+        self.terms = exact.terms
+        self.format = exact.format
+        self.total_loops = total_loops
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def accumulator(self) -> Accumulator: ...
+
+    @abstractmethod
+    def state(self, start: Array) -> Array:
+        """The kernel's memory, a column per element, after `start` loops that are provably exact."""
+
+    @abstractmethod
+    def model(self, start: Array, rng: np.random.Generator) -> Adder:
+        """The same arithmetic in NumPy, from the same state."""
+
+    @cached_property
+    def guaranteed(self) -> Array:
+        return (
+            np.zeros(self.terms.size, np.int64) if self.unproved else self.accumulator.guaranteed(self.exact)
+        )
+
+    def settled(self, snapshot: Array) -> Array:
+        """The elements that provably no further add can change."""
+        return np.zeros(self.terms.size, bool)
+
+    def kernel_types(self) -> dict[str, Format]:
+        """Type names that the kernel needs besides `value_t`."""
+        return {}
+
+    def kernel_arguments(self) -> tuple[int, ...]:
+        """The fields of the kernel's struct that follow `state` and `size`."""
+        return ()
+
+    def details(self) -> dict[str, int | None]:
+        """Figures of its own for the report."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """Those figures in words."""
+        return []
+
+    def extra_bytes(self) -> int:
+        """Device memory beyond the inputs and the output."""
+        return int(self.state(np.zeros(self.terms.size, np.int64)).nbytes)

@@ -1,0 +1,49 @@
+"""Numbers as people read them."""
+
+import math
+from decimal import Context, Decimal
+from fractions import Fraction
+
+Number = Fraction | float  # a float only for NaN, infinity and −0
+
+# A sum of float64 values has at most some 1,400 significant digits.
+_EVERY_DIGIT = Context(prec=2000)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def full_digits(number: Number) -> str:
+    """Every decimal digit of a binary number."""
+    if isinstance(number, float):
+        return brief(number)
+    value = _EVERY_DIGIT.divide(Decimal(number.numerator), Decimal(number.denominator))
+    return format(value, "f") if -7 < value.adjusted() < 24 else format(value.normalize(_EVERY_DIGIT), "e")
+
+
+def brief(number: float, digits: int = 4) -> str:
+    """A number for a label, with whole numbers of up to seven digits kept whole."""
+    if math.isnan(number):
+        return "NaN"
+    if math.isinf(number):
+        return "inf" if number > 0 else "-inf"
+    if 1000 <= abs(number) < 1e7:
+        return f"{number:,.0f}"
+    mantissa, _, exponent = f"{number:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def byte_size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{brief(count, 3)} TB"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("years", 31_557_600), ("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{brief(round(seconds / size))} {unit}"
+    return f"{max(seconds, 1):.0f} s"

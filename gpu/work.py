@@ -1,0 +1,58 @@
+"""Long work as generators that pause every few milliseconds, so that it can be shown and dropped."""
+
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ulpscope.gpu.errors import TimeLimitError
+from ulpscope.gpu.formats import Array
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Progress:
+    task: str
+    fraction: float
+    loops: int = 0  # the total loops that `peek` would show
+    peek: Callable[[], Array] | None = None  # the unfinished result; valid until the work resumes
+
+
+Work = Generator[Progress, None, T]
+
+
+def finish(work: Work[T], watch: Callable[[Progress], None] | None = None) -> T:
+    """Do the work to its end and return its result."""
+    while True:
+        try:
+            progress = next(work)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        if watch:
+            watch(progress)
+
+
+def relabel(work: Work[T], task: str) -> Work[T]:
+    """Report work under another name, and without its unfinished results."""
+    while True:
+        try:
+            progress = next(work)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        yield Progress(task, progress.fraction)
+
+
+def wait_until(done: Callable[[], bool], seconds: float, what: str) -> Work[None]:
+    """Pause until `done`, or give up after the time limit."""
+    deadline = time.monotonic() + seconds
+    while not done():
+        if time.monotonic() > deadline:
+            raise TimeLimitError(
+                f"Time-out: {what} did not finish within the time limit of {seconds:g} s. "
+                "Look for a loop that does not advance."
+            )
+        time.sleep(0.001)
+        yield Progress(f"Waiting for {what}", 0.0)

@@ -1,0 +1,3 @@
+"""Everything that draws. Nothing here imports CuPy."""
+
+__all__: list[str] = []

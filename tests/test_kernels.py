@@ -1,0 +1,104 @@
+"""Every kernel compiles, which needs no GPU, and CUDA's errors come out as words."""
+
+import subprocess
+import sys
+
+import pytest
+
+import lab
+from ulpscope.gpu.backends import choose
+from ulpscope.gpu.backends.source import adding_source
+from ulpscope.gpu.errors import DeviceError, InputError
+from ulpscope.gpu.experiment import strategies_for
+from ulpscope.gpu.formats import DTYPES
+from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.study import Study
+from ulpscope.gpu.workloads import workloads
+
+TINY = {"stamp": {"particles": 5, "grid": 4}, "reduction": {"size": 5}, "scatter": {"size": 5}}
+
+
+def sources():
+    """Each strategy and each workload in every dtype, and every strategy with every workload."""
+    for workload, kind in workloads().items():
+        for strategy in strategies_for(workload):
+            for dtype, fmt in DTYPES.items():
+                wanted = dtype == "float32" or workload == "scatter" or strategy == kind.usual_strategy
+                if wanted and not strategies()[strategy].refusal(fmt):
+                    yield Study(
+                        lab.request(workload, dtype=dtype, strategy=strategy, **TINY.get(workload, {}))
+                    ).trial.source
+    yield Study(lab.request(strategy="fixed", bits=32)).trial.source
+    counter = Study(lab.request(dtype="int64")).trial.summation.strategy
+    yield adding_source(counter, "stamp.cuh", DTYPES["float16"], counting=True)
+
+
+@pytest.mark.nvrtc
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+def test_every_kernel_compiles(architecture):
+    from ulpscope.gpu.backends.compiler import compile_cubin
+
+    distinct = set(sources())
+    for source in distinct:
+        assert compile_cubin(source, architecture).startswith(b"\x7fELF")
+    for path in (lab.MAIN.parent / "gpu" / "kernels").rglob("*.cu*"):
+        assert any(path.read_text(encoding="utf-8") in source for source in distinct), path
+
+
+@pytest.mark.nvrtc
+def test_the_cache_is_used_and_mends_itself(tmp_path, monkeypatch):
+    from ulpscope.gpu.backends import compiler
+
+    monkeypatch.setenv("ULPSCOPE_CACHE", str(tmp_path))
+    source = "__global__ void nothing() {}"
+    cubin = compiler.cached_cubin(source, "sm_90")
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert compiler.cached_cubin(source, "sm_90") == cubin
+    with pytest.raises(DeviceError, match="could not compile for sm_90"):
+        compiler.cached_cubin("not CUDA", "sm_90")
+    monkeypatch.setattr(compiler, "compile_cubin", None)
+    assert compiler.cached_cubin(source, "sm_90") == cubin
+
+
+@pytest.mark.parametrize(
+    ("driver", "advice"),
+    [
+        (None, "No NVIDIA driver"),
+        (12080, '-m pip install "cupy-cuda12x>=14"'),
+        (13000, "cuda-toolkit[nvrtc,cudart]==13.*"),
+        (11040, "update it"),
+    ],
+)
+def test_the_cpu_says_why_it_was_chosen(monkeypatch, driver, advice):
+    monkeypatch.setattr(choose, "driver_version", lambda: driver)
+    monkeypatch.setattr(choose.importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setattr(choose, "probe", choose.probe.__wrapped__)
+    chosen = choose.choose_backend("auto")
+    assert chosen.name == "cpu" and advice in chosen.reason
+    with pytest.raises(InputError, match="cuda back end is not available"):
+        choose.choose_backend("cuda")
+
+
+@pytest.mark.gpu
+def test_cuda_errors_are_words():
+    script = f"""
+import runpy, sys, numpy
+sys.path.insert(0, {str(lab.DATA.parent)!r})
+runpy.run_module("conftest")
+from ulpscope.gpu.backends.choose import probe
+from ulpscope.gpu.errors import UlpscopeError
+gpu = probe().gpu
+trap = 'extern "C" __global__ void stop() {{ __trap(); }}'
+for attempt in (lambda: gpu.empty((1 << 42,), numpy.dtype("u1")), lambda: (gpu.launch(trap, "stop", 1, 1), gpu.wait())):
+    try:
+        attempt()
+    except UlpscopeError as error:
+        print(error)
+"""
+    memory, trap = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True
+    ).stdout.splitlines()
+    assert "will not fit in the GPU's memory" in memory
+    assert trap.startswith("CUDA failed: ") and "cudaError" in trap
