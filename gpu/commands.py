@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.report import Origin, Report
-from ulpscope.gpu.board import Board, compare_strategies
+from ulpscope.gpu.board import compare_strategies
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.memory import require_memory

@@ -19,12 +19,10 @@ TINY = {"stamp": {"particles": 5, "grid": 4}, "reduction": {"size": 5}, "scatter
 
 
 def sources():
-    """Each strategy and each workload in every dtype, and every strategy with every workload."""
-    for workload, kind in workloads().items():
+    for workload in workloads():
         for strategy in strategies_for(workload):
             for dtype, fmt in DTYPES.items():
-                wanted = dtype == "float32" or workload == "scatter" or strategy == kind.usual_strategy
-                if wanted and not strategies()[strategy].refusal(fmt):
+                if not strategies()[strategy].refusal(fmt):
                     yield Study(
                         lab.request(workload, dtype=dtype, strategy=strategy, **TINY.get(workload, {}))
                     ).trial.source

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 _SLICE_SECONDS = 0.06
 _MOST_LAUNCHES = 2000  # per slice
 _MOST_BLOCKS = 1 << 20
+# Threads per address where adds retry. Each success sends every rival round again, so a full grid on a few
+# addresses would take minutes.
+_RIVALS = 64
 _THREADS = 128  # per block, for the kernels that go element by element
 _ADDS_BETWEEN_CARRIES = 1 << 31  # see exact.cuh
 
@@ -39,13 +42,13 @@ class Program:
         self.inputs = tuple(field if isinstance(field, int) else gpu.upload(field) for field in fields)
         gpu.load(source)
         # A first guess at the loops in a slice. Adds to one address queue up, and rivals in a CAS retry.
-        queue = 100_000 if strategy.contenders else 4_000_000
+        queue = 100_000 if strategy.retries else 4_000_000
         self.stride = max(min(1_000_000_000 // max(len(terms), 1), queue // terms.depth), 1)
 
     def grid(self, launch: Launch, loops: int) -> int:
         most, terms = _MOST_BLOCKS, self.strategy.terms
-        if self.strategy.contenders and not launch.loops_inside:
-            most = max(self.strategy.contenders * len(terms) // (terms.depth * launch.threads), 4)
+        if self.strategy.retries and not launch.loops_inside:
+            most = max(_RIVALS * len(terms) // (terms.depth * launch.threads), 4)
         return min(launch.blocks * (1 if launch.loops_inside else loops), most, _MOST_BLOCKS)
 
 

@@ -20,5 +20,9 @@ class Atomic(RunningSum):
     def accumulator(self) -> Register:
         return global_atomic(self.format)
 
+    @property
+    def retries(self) -> bool:
+        return self.accumulator.format.bits == 16  # under contention, these atomics slow down as a CAS does
+
     def stepper(self, terms: Terms, rng: np.random.Generator) -> Stepper:
         return running_sum(terms, rng, self.accumulator.flushes)

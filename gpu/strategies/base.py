@@ -62,7 +62,6 @@ class AddingStrategy(Strategy, ABC):
 
     # Threads per element, if the kernel walks each element's terms in order; 0 if terms come as they come.
     ordered_lanes: ClassVar[int] = 0
-    contenders: ClassVar[int] = 0  # if not 0, the grid is cut to about this many threads per address
     counted_by: ClassVar[str] = ""  # the strategy that stands in for it on integers, if it needs one
     unproved: ClassVar[str] = ""  # why it has no guaranteed loops, if it has none
 
@@ -90,6 +89,11 @@ class AddingStrategy(Strategy, ABC):
         return (
             np.zeros(self.terms.size, np.int64) if self.unproved else self.accumulator.guaranteed(self.exact)
         )
+
+    @property
+    def retries(self) -> bool:
+        """Whether an add is a compare-and-swap loop, whose cost grows with the rivals for an address."""
+        return False
 
     def settled(self, snapshot: Array) -> Array:
         """The elements that provably no further add can change."""

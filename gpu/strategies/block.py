@@ -2,25 +2,20 @@
 
 import numpy as np
 
-from ulpscope.gpu.analysis.accumulators import Register
 from ulpscope.gpu.formats import Array, quiet
+from ulpscope.gpu.strategies.atomic import Atomic
 from ulpscope.gpu.strategies.base import Guarantee
 from ulpscope.gpu.strategies.orders import Stepper, add_sequence, can_flush, running_sum
-from ulpscope.gpu.strategies.running import RunningSum, global_atomic
 from ulpscope.gpu.terms import Terms
 
 
-class Block(RunningSum):
+class Block(Atomic):
     name = "block"
     rank = 40
     summary = "Each block sums its terms in shared memory, then does one atomicAdd for each element it met."
     guarantee = Guarantee.NONE
     kernel = "block.cuh"
     model_cost = 8
-
-    @property
-    def accumulator(self) -> Register:
-        return global_atomic(self.format)
 
     def stepper(self, terms: Terms, rng: np.random.Generator) -> Stepper:
         threads = terms.thread_numbers

@@ -14,7 +14,10 @@ class CompareAndSwap(RunningSum):
     summary = "A compare-and-swap loop. It keeps subnormals, and depends on the order just as atomicAdd does."
     guarantee = Guarantee.NONE
     kernel = "cas.cuh"
-    contenders = 64  # each add makes every rival retry, so a full grid on few addresses takes minutes
+
+    @property
+    def retries(self) -> bool:
+        return True
 
     def stepper(self, terms: Terms, rng: np.random.Generator) -> Stepper:
         return running_sum(terms, rng)

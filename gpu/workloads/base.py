@@ -36,6 +36,10 @@ class Trial(ABC):
         """Add one run to every output."""
 
     @property
+    def has_sums(self) -> bool:
+        return hasattr(self, "sums")
+
+    @property
     def source(self) -> str:
         """The CUDA source of the chosen strategy."""
         return self.summation.source
@@ -59,6 +63,7 @@ class Workload(ABC):
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     family: ClassVar[type[Strategy]]  # its strategies are the subclasses of this
     usual_strategy: ClassVar[str]
+    remedy: ClassVar[str] = ""  # the strategy to offer when results are wrong or vary
     default_loops: ClassVar[int] = 1
     takes_terms: ClassVar[bool] = False
     # Named starting points for the window, as a strategy and settings.
@@ -102,6 +107,7 @@ class AddingWorkload(Workload):
 
     family = AddingStrategy
     usual_strategy = "atomic"
+    remedy = "exact"
 
     def __init__(self, experiment: Experiment) -> None:
         self.remarks: list[str] = []

@@ -43,6 +43,7 @@ class Compaction(Workload):
     summary = "Threads that pass a predicate claim slots, and their values are summed 32 slots at a time."
     family = ClaimingStrategy
     usual_strategy = "global-atomic"
+    remedy = "scan"
     parameters = (
         Parameter("size", "How many threads there are.", 4096, limits=(1, 2**30)),
         BLOCK,

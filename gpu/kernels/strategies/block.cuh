@@ -4,7 +4,7 @@
 // Guarantee: none for floats.
 // Cost: one global atomic per block and element, which pays when a block's terms share few elements.
 
-constexpr int MOST_ENTRIES = 4096, PROBES = 4, FREE = -1;
+constexpr int MOST_ENTRIES = 2048, PROBES = 4, FREE = -1;
 __shared__ int owners[MOST_ENTRIES];
 __shared__ Number<sum_t>::Bits partial_bits[MOST_ENTRIES];
 

@@ -1,0 +1,161 @@
+"""Everything about one element, in full digits, from the full-size arrays."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from ulpscope.gpu.analysis.accumulators import NEVER
+from ulpscope.gpu.analysis.maps import Choice
+from ulpscope.gpu.analysis.outputs import Output, SumOutput
+from ulpscope.gpu.analysis.slots import EMPTY, SlotsOutput
+from ulpscope.gpu.formats import Array, difference, quiet
+from ulpscope.gpu.terms import WARP
+from ulpscope.gpu.words import Number, brief, counted, full_digits
+
+_MOST_BARS = 48
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Of an element's finite values over the kept runs, as offsets from `origin`, which keeps every bit."""
+
+    origin: str
+    from_exact: bool  # the origin is the exact answer
+    centres: Array
+    counts: Array
+    width: float
+    caption: str
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    element: int
+    place: str
+    numbers: dict[str, str]  # label and text, for the line under the pointer
+    facts: dict[str, str]  # more of the same, for the inspector
+    width: int  # in bits
+    exponent_bits: int  # 0 for integers
+    bits: int
+    wrong_bits: int
+    unstable_bits: int
+    histogram: Histogram
+
+
+def _number(value: Array) -> Number:
+    """A one-element array's value with nothing rounded."""
+    if value.dtype.kind in "iu":
+        return Fraction(int(value[0]))
+    real = float(value[0])
+    return Fraction(real) if math.isfinite(real) and real else real
+
+
+def _errors(output: Output, choice: Choice, element: int) -> dict[str, str]:
+    answer, value = choice.run.answer, _number(choice.run.values[element : element + 1])
+    assert answer
+    exact = answer.digits(element)
+    if all(isinstance(number, Fraction) or math.isfinite(number) for number in (value, exact)):
+        error = Fraction(value) - Fraction(exact)
+        return {
+            "exact": full_digits(exact),
+            "error": full_digits(error),
+            "ULPs": full_digits(error / Fraction(answer.ulp[element])),
+        }
+    undefined = brief(float(answer.error(choice.run.values)[element]))
+    return {"exact": full_digits(exact), "error": undefined, "ULPs": undefined}
+
+
+def _limits(output: SumOutput, element: int) -> dict[str, str]:
+    facts = {"terms": f"{int(output.problem.exact.terms.counts[element]):,} a loop"}
+    if output.missing is not None:
+        facts["missing adds"] = f"{int(output.missing[element]):,}"
+    if scan := output.scan:
+        unseen = "never" if scan.unlimited[element] else f"none up to {scan.reached(element):,}"
+
+        def loops(count: int, otherwise: str) -> str:
+            return otherwise if count == NEVER else counted(int(count), "loop")
+
+        facts["guaranteed"] = "none" if scan.unproved else loops(scan.guaranteed[element], "unlimited")
+        facts["first loss"] = loops(output.first_loss()[element], unseen)
+        facts["stalls"] = loops(scan.stall[element], unseen)
+        if scan.overflow[element] < NEVER:
+            facts["overflows"] = loops(scan.overflow[element], unseen)
+    return facts
+
+
+def _slot(output: SlotsOutput, entries: Array, element: int) -> dict[str, str]:
+    thread = int(entries[element])
+    if not output.judged[element]:
+        return {"slot": "unused, never judged"}
+    if thread == EMPTY:
+        return {"slot": "never written"}
+    return {
+        "warp": f"{thread // WARP}, lane {thread % WARP}",
+        "stable slot": str(output.stable_slot(entries[element : element + 1])[0]),
+    }
+
+
+@quiet
+def _histogram(output: Output, element: int) -> Histogram:
+    stats = output.stats
+    runs = list(stats.kept.values())
+    values = np.array([run.values[element] for run in runs], output.format.dtype)
+    finite = values[np.isfinite(values)]
+    answer = runs[0].answer
+    origin, from_exact, offsets = "0", False, finite.astype(np.float64)
+    if answer and answer is runs[-1].answer and np.isfinite(answer.rounded[element]):
+        origin, from_exact = full_digits(answer.digits(element)), True
+        offsets = difference(finite, answer.rounded[element : element + 1]) - answer.residual[element]
+    offsets = offsets[np.abs(offsets) < 1e300]  # so that a range of them is finite too
+    centres, counts = np.unique(offsets, return_counts=True)
+    step = float(output.format.ulp(finite).min()) if len(finite) else 1.0
+    width = float(np.diff(centres).min(initial=np.inf)) if len(centres) > 1 else step
+    if len(centres) > 1 and centres[-1] - centres[0] > _MOST_BARS * width:
+        width *= math.ceil(
+            min((centres[-1] - centres[0]) / width, 1e300) / _MOST_BARS
+        )  # whole steps, or bars would alias
+        bins, counts = np.unique(np.floor((offsets - centres[0]) / width + 1e-9), return_counts=True)
+        centres = centres[0] + (bins + 0.5) * width
+    caption = (
+        counted(len(runs), "run")
+        if len(runs) == stats.count
+        else f"{len(runs):,} kept of {stats.count:,} runs"
+    )
+    if len(finite) < len(values):
+        caption += f", {len(values) - len(finite):,} not finite"
+    return Histogram(origin, from_exact, centres, counts, width, caption)
+
+
+def read_element(output: Output, choice: Choice, element: int) -> Reading:
+    fmt, stats, run = output.format, output.stats, choice.run
+    value = run.values[element : element + 1]
+    numbers = {"value": full_digits(_number(value))}
+    bits, wrong_bits = int(value.view(stats.unstable_bits.dtype)[0]), 0
+    facts = {}
+    if run.answer:
+        numbers |= _errors(output, choice, element)
+        rounded = run.answer.rounded[element : element + 1]
+        if rounded != value:
+            wrong_bits = int((fmt.patterns(value) ^ fmt.patterns(rounded))[0])
+        if full_digits(_number(rounded)) != numbers["exact"] and fmt.is_float:
+            facts["rounded"] = full_digits(_number(rounded))
+    if output.judged[element]:
+        facts["wrong in"] = f"{int(stats.wrong_runs[element]):,} of {counted(stats.count, 'run')}"
+    if isinstance(output, SlotsOutput):
+        numbers |= _slot(output, run.values, element)
+    elif isinstance(output, SumOutput):
+        facts |= _limits(output, element)
+    place = ", ".join(str(int(part)) for part in np.unravel_index(element, output.shape))
+    return Reading(
+        element=element,
+        place=f"[{place}]",
+        numbers=numbers,
+        facts=facts,
+        width=fmt.bits,
+        exponent_bits=fmt.bits - fmt.precision if fmt.is_float else 0,
+        bits=bits,
+        wrong_bits=wrong_bits,
+        unstable_bits=int(stats.unstable_bits[element]),
+        histogram=_histogram(output, element),
+    )

@@ -1,0 +1,138 @@
+"""What the window and the engine say to each other."""
+
+from dataclasses import dataclass
+
+from ulpscope.gpu.analysis.ranking import Board
+from ulpscope.gpu.analysis.reading import Reading
+from ulpscope.gpu.analysis.report import Report, Threshold
+from ulpscope.gpu.formats import Array
+from ulpscope.gpu.request import Request
+
+PANELS = 4
+
+
+@dataclass(frozen=True)
+class View:
+    """How to look at the results. Changing it launches nothing, except to count the adds."""
+
+    output: str = ""  # the first, if there is none of this name
+    modes: tuple[str, ...] = ("",) * PANELS  # likewise
+    pair: tuple[int, int] = (1, 2)
+    position: tuple[int, ...] = ()  # along each axis before the last two; the middle if left out
+    project: bool = False  # the worst along those axes, instead of a slice
+    region: tuple[int, int, int, int] | None = None  # left, top, right and bottom, in cells
+    pixels: tuple[int, int] = (512, 512)
+    pinned: int | None = None
+
+
+@dataclass(frozen=True)
+class Start:
+    """Replaces all earlier work. Replies to it carry its number."""
+
+    number: int
+    request: Request
+
+
+@dataclass(frozen=True)
+class Play:
+    live: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    """One more run."""
+
+
+@dataclass(frozen=True)
+class Cancel:
+    """Stop all work and keep what there is."""
+
+
+@dataclass(frozen=True)
+class Rank:
+    """Fill in the strategy board."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    element: int
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """The latest frame has been taken, so another may follow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """A layer at screen size. Each cell shows the worst of the `stride` × `stride` elements under it."""
+
+    title: str
+    mode: str
+    modes: tuple[str, ...]
+    values: Array
+    marks: Array
+    elements: Array  # which element that is, or −1
+    left: int
+    top: int
+    stride: int
+    scale: str
+    low: float  # of all the ordinary values, in view or not
+    high: float
+    unit: str
+    note: str
+    legend: dict[int, str]
+    frontier: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The worst error in ULPs against the total loops."""
+
+    loops: Array
+    ulps: Array
+    threshold: Threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    number: int
+    request: Request
+    view: View
+    report: Report
+    runs: int
+    partial_loops: int | None  # the loops reached, while the first run is unfinished
+    complete: bool  # the requested runs, the findings and the scan are all in
+    output: str
+    shape: tuple[int, ...]
+    position: tuple[int, ...]
+    plane: tuple[int, int]  # rows and columns
+    maps: tuple[Map, ...]
+    curve: Curve | None
+    pinned: Reading | None
+    pinned_cell: tuple[int, int] | None  # row and column
+
+
+@dataclass(frozen=True)
+class Status:
+    number: int
+    task: str  # empty when there is nothing to wait for
+    fraction: float = 0.0
+    seconds_left: float | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    number: int
+    message: str
+    fatal: bool  # the engine is ending, since the GPU's context is lost or still busy
+
+
+@dataclass(frozen=True)
+class Ranked:
+    number: int
+    board: Board
+
+
+ToEngine = Start | View | Play | Step | Cancel | Rank | Probe | Drawn
+ToWindow = Frame | Reading | Status | Failure | Ranked

@@ -1,0 +1,229 @@
+"""The engine's state: which work is due, and when a frame is worth sending. One thread calls it."""
+
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ulpscope.gpu.analysis.maps import MISSING_ADDS
+from ulpscope.gpu.analysis.outputs import SumOutput
+from ulpscope.gpu.board import compare_strategies
+from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.engine.frames import make_frame, reading, shown_output, unfinished_output
+from ulpscope.gpu.errors import DeviceError, TimeLimitError, UlpscopeError
+from ulpscope.gpu.study import Cache, Study
+from ulpscope.gpu.work import Progress, Work
+
+# All in seconds.
+_HEAD_START = 0.15  # a first frame waits this long for the runs, so that quick answers arrive whole
+_SCAN_HEAD_START = 0.03
+_LIVE_PERIOD = 1 / 30
+_PROGRESS_PERIOD = 0.1
+
+
+@dataclass
+class _Task:
+    work: Work[object]
+    awaited: bool = True  # the request is not complete without it
+    spent: float = 0.0
+    began: float = field(default_factory=time.monotonic)
+    progress: Progress | None = None
+
+
+@dataclass
+class _Job:
+    """A request and the work on it."""
+
+    number: int
+    study: Study
+    wanted_runs: int
+    tasks: dict[str, _Task] = field(default_factory=dict)
+    began: float = field(default_factory=time.monotonic)
+    scan_started: bool = False
+    stopped: bool = False
+    unfinished: SumOutput | None = None
+
+
+class Session:
+    def __init__(self, send: Callable[[m.ToWindow], None]) -> None:
+        self._send = send
+        self._cache = Cache()
+        self._job: _Job | None = None
+        self._shown: _Job | None = None  # what the window has, which outlives a request that fails
+        self._number = 0
+        self._view = m.View()
+        self._live = False
+        self._window_ready = True
+        self._changed = False
+        self._last_run = self._last_progress = 0.0
+        self._status = m.Status(0, "")
+        self.broken = False
+
+    def handle(self, message: m.ToEngine) -> None:
+        with self._reporting():
+            match message:
+                case m.Start():
+                    self._number, self._job = message.number, None
+                    if self._shown:
+                        self._stop(self._shown)
+                    self._report(m.Status(message.number, "Preparing"))
+                    self._job = _Job(
+                        message.number, Study(message.request, self._cache), message.request.runs
+                    )
+                case m.View():
+                    self._view, self._changed = message, True
+                case m.Drawn():
+                    self._window_ready = True
+                case m.Probe() if self._shown:
+                    output = self._shown.unfinished or shown_output(self._shown.study, self._view)
+                    if found := reading(output, self._view, message.element):
+                        self._send(found)
+                case m.Play():
+                    self._live = message.live
+                    if self._job and message.live:
+                        self._job.stopped = False
+                case m.Step() if self._job:
+                    self._job.wanted_runs = max(self._job.wanted_runs, self._job.study.runs) + 1
+                    self._job.stopped = False
+                case m.Cancel() if self._job:
+                    self._stop(self._job)
+                    self._changed = True
+                case m.Rank() if self._job:
+                    self._job.tasks["board"] = _Task(self._rank(self._job))
+
+    def work(self) -> float | None:
+        """Do one slice. Returns how long to wait for messages before the next; None is for ever."""
+        with self._reporting():
+            if job := self._job:
+                self._plan(job)
+                if job.tasks:
+                    self._step(job)
+                    self._plan(job)
+            self._publish(job or self._shown)
+            if job and job.tasks:
+                return 0
+            if job and self._live and not job.stopped and self._window_ready:
+                return max(self._last_run + _LIVE_PERIOD - time.monotonic(), 0)
+        return None
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            job, self._job, self._changed = self._job, None, False
+            if job:
+                self._stop(job)
+            stuck = isinstance(error, TimeLimitError) and bool(job and job.study.backend.gpu)
+            self.broken = stuck or isinstance(error, DeviceError)
+            message = str(error)
+            if isinstance(error, MemoryError):
+                message = "This does not fit in memory. Choose a smaller size."
+            elif not isinstance(error, UlpscopeError):
+                traceback.print_exc()
+                message = f"A bug in ulpscope: {type(error).__name__}: {error}"
+            self._report(m.Status(self._number, ""))
+            self._send(m.Failure(self._number, message, self.broken))
+
+    @staticmethod
+    def _stop(job: _Job) -> None:
+        job.tasks.clear()
+        job.stopped, job.scan_started, job.wanted_runs = True, False, job.study.runs
+
+    def _plan(self, job: _Job) -> None:
+        study, now = job.study, time.monotonic()
+        if job.stopped:
+            return
+        if "runs" not in job.tasks:
+            owed = study.runs < job.wanted_runs
+            if owed or (
+                self._live
+                and self._window_ready
+                and not self._changed
+                and now >= self._last_run + _LIVE_PERIOD
+            ):
+                self._last_run = now
+                job.tasks["runs"] = _Task(self._runs(job, max(job.wanted_runs, study.runs + 1)), awaited=owed)
+        if study.trial.has_sums:
+            if not job.scan_started:
+                job.scan_started = True
+                job.tasks["scan"] = _Task(study.scan())
+            sums = study.trial.sums
+            if MISSING_ADDS in self._view.modes and sums.can_count and sums.missing is None:
+                job.tasks.setdefault("count", _Task(sums.missing_adds()))
+
+    def _runs(self, job: _Job, until: int) -> Work[None]:
+        study = job.study
+        first, judged = study.runs, time.monotonic()
+        while study.runs < until:
+            for progress in study.add_run():
+                fraction = (study.runs - first + progress.fraction) / (until - first)
+                yield Progress(
+                    f"Run {study.runs + 1:,} of {until:,}", fraction, progress.loops, progress.peek
+                )
+            job.unfinished, self._changed = None, True
+            if study.runs == until or time.monotonic() - judged > 2 * _HEAD_START:
+                for progress in study.diagnose():
+                    yield Progress(progress.task, (study.runs - first) / (until - first))
+                judged, self._changed = time.monotonic(), True
+            if study.runs < until:
+                yield Progress(f"Run {study.runs + 1:,} of {until:,}", (study.runs - first) / (until - first))
+
+    def _rank(self, job: _Job) -> Work[None]:
+        self._send(m.Ranked(job.number, (yield from compare_strategies(job.study.request, self._cache))))
+
+    def _step(self, job: _Job) -> None:
+        """Tasks share the time evenly, except that a new request's runs go first."""
+        began = time.monotonic()
+        if "runs" in job.tasks and began - job.began < _HEAD_START:
+            name = "runs"
+        else:
+            name = min(job.tasks, key=lambda key: job.tasks[key].spent)
+        task = job.tasks[name]
+        try:
+            task.progress = next(task.work)
+        except StopIteration:
+            del job.tasks[name]
+            self._changed = True
+        task.spent += time.monotonic() - began
+
+    def _publish(self, job: _Job | None) -> None:
+        if job is None:
+            return
+        now = time.monotonic()
+        awaited = [job.tasks[name] for name in ("board", "count", "runs", "scan") if name in job.tasks]
+        awaited = [task for task in awaited if task.awaited or now - task.began > 1]
+        if job is not self._shown and awaited:
+            scan = job.tasks.get("scan")
+            waiting = "runs" in job.tasks or (scan is not None and scan.spent < _SCAN_HEAD_START)
+            if waiting and now - job.began < _HEAD_START:
+                return
+        if awaited and now - self._last_progress > _PROGRESS_PERIOD:
+            self._last_progress = now
+            self._show_progress(job, awaited[0], now)
+        elif not awaited and job is self._job:
+            self._report(m.Status(job.number, ""))
+        if self._changed and self._window_ready and (job.study.runs or job.unfinished):
+            complete = not any(task.awaited for task in job.tasks.values())
+            self._send(make_frame(job.number, job.study, self._view, complete, job.unfinished))
+            self._shown, self._changed, self._window_ready = job, False, False
+
+    def _show_progress(self, job: _Job, task: _Task, now: float) -> None:
+        if progress := task.progress:
+            elapsed = now - task.began
+            left = (
+                elapsed * (1 - progress.fraction) / progress.fraction
+                if progress.fraction and elapsed > 0.5
+                else None
+            )
+            self._report(m.Status(job.number, progress.task, float(progress.fraction), left))
+        runs = job.tasks.get("runs")
+        if not job.study.runs and runs and runs.progress and self._window_ready:
+            job.unfinished = unfinished_output(job.study, runs.progress) or job.unfinished
+        self._changed |= "scan" in job.tasks or job.unfinished is not None
+
+    def _report(self, status: m.Status) -> None:
+        if status != self._status:
+            self._status = status
+            self._send(status)

@@ -1,0 +1,77 @@
+"""Above the maps: the finding in a sentence, where it ran, and anything that went wrong."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFrame, QPushButton
+
+from ulpscope.gpu.engine.messages import Frame
+from ulpscope.gpu.formats import DTYPES
+from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.words import counted
+from ulpscope.gpu.workloads import workloads
+from ulpscope.gui.theme import THEME
+from ulpscope.gui.widgets import Card, ElidedLabel, column, label, row, tooltip
+
+
+class Banner(Card):
+    strategy_wished = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.headline, self.advice, self.notes = ElidedLabel("headline"), ElidedLabel("muted"), ElidedLabel()
+        self.headline.setText("Starting…")
+        self.device, self.settings = label(role="chip"), label(role="muted")
+        self.problem = label(role="problem", wrap=True)
+        self.remedy = QPushButton()
+        self.remedy.setProperty("role", "primary")
+        self.remedy.clicked.connect(lambda: self.strategy_wished.emit(self._remedy))
+        self._remedy = self._settings = self._colour = ""
+        self._stripe = QFrame()
+        self._stripe.setFixedWidth(4)
+        for widget in (self.problem, self.remedy, self.notes, self.device):
+            widget.hide()
+        self.headline.setMinimumHeight(28)
+        first = row(self.headline, self.remedy, None, self.device, spacing=12)
+        second = row(self.advice, None, self.settings, spacing=16)
+        self.setLayout(
+            row(
+                self._stripe,
+                column(first, second, self.notes, self.problem, spacing=3),
+                margin=10,
+                spacing=12,
+            )
+        )
+
+    def show_problem(self, text: str) -> None:
+        self.problem.setText(text)
+        self.problem.setVisible(bool(text))
+
+    def show_updating(self, updating: bool) -> None:
+        """Mark the picture as belonging to earlier settings."""
+        self.headline.setEnabled(not updating)
+        self.settings.setText(f"updating…  {self._settings}" if updating else self._settings)
+
+    def show_frame(self, frame: Frame) -> None:
+        report, experiment = frame.report, frame.request.experiment
+        output = report.outputs[frame.output]
+        self.headline.setText(output.headline)
+        advice = [finding.message.partition(". ")[2] for finding in output.findings[:1]]
+        self.advice.setText(" ".join(advice + [finding.message for finding in output.findings[1:]]))
+        self.device.setText(report.label)
+        self.device.setToolTip(tooltip(report.backend_reason or "Where these results were computed."))
+        self.device.show()
+        self.notes.setText(" ".join(report.notes))
+        self.notes.setVisible(bool(report.notes))
+        loops = counted(frame.partial_loops or experiment.total_loops, "loop")
+        self._settings = f"{experiment.workload} · {experiment.dtype} · {experiment.strategy} · {loops}"
+
+        troubled = bool(output.wrong or output.varying)
+        colour = THEME.good if output.correct and not troubled else THEME.warning
+        colour = {True: THEME.bad, None: THEME.faint, False: colour}[output.fault]
+        if colour != self._colour:
+            self._colour = colour
+            self._stripe.setStyleSheet(f"background: {colour}; border-radius: 2px;")
+        self._remedy = remedy = workloads()[experiment.workload].remedy
+        planted = experiment.settings.get("fault", "none") != "none"
+        helps = troubled and not planted and remedy not in ("", experiment.strategy)
+        self.remedy.setVisible(helps and not strategies()[remedy].refusal(DTYPES[experiment.dtype]))
+        self.remedy.setText(f"Use {remedy}")

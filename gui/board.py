@@ -1,0 +1,217 @@
+"""The strategy board: a sortable table, error against time, a recommendation and its CUDA source."""
+
+import math
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QColor, QGuiApplication, QStandardItem, QStandardItemModel
+from PySide6.QtWidgets import QDialog, QHeaderView, QPlainTextEdit, QPushButton, QTableView, QWidget
+
+from ulpscope.gpu.analysis.ranking import NEEDS, Board, Row
+from ulpscope.gpu.words import brief
+from ulpscope.gui.theme import THEME
+from ulpscope.gui.widgets import (
+    Chooser,
+    ElidedLabel,
+    column,
+    explained,
+    name_axis,
+    row,
+    small_font,
+    still_plot,
+    tooltip,
+)
+
+_SORT_KEY = Qt.ItemDataRole.UserRole
+
+
+def _sort_keys(entry: Row) -> list[str | float]:
+    sizes = (
+        entry.max_abs_error,
+        entry.max_ulps,
+        entry.wrong,
+        entry.varying,
+        entry.milliseconds,
+        entry.extra_bytes,
+    )
+    return [entry.strategy, entry.guarantee, *(math.inf if size is None else float(size) for size in sizes)]
+
+
+class SourceDialog(QDialog):
+    def __init__(self, entry: Row, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle(f"CUDA source of {entry.strategy}")
+        self.text = QPlainTextEdit(
+            entry.source, readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap
+        )
+        self.text.setProperty("role", "digits")
+        self.copy = QPushButton("Copy all")
+        self.copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(entry.source))
+        self.setLayout(column(self.text, row(None, self.copy), margin=10))
+        self.resize(920, 640)
+        # The strategy's own part follows the arithmetic that all of them share.
+        lines = entry.source.splitlines()
+        own = next(
+            (
+                n
+                for n, line in enumerate(lines)
+                if line.startswith("// ") and ":" in line and entry.strategy in line.partition(":")[0]
+            ),
+            0,
+        )
+        self.show()
+        self.text.verticalScrollBar().setValue(own)
+
+
+class BoardView(QWidget):
+    ranking_wished = Signal()
+    strategy_wished = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.board: Board | None = None
+        self.run = explained(
+            QPushButton("Try every strategy"),
+            "Try every strategy",
+            "Run each strategy on the current experiment (B).",
+        )
+        self.need = explained(Chooser(), "Need", "What the recommended strategy must achieve.")
+        self.need.offer(NEEDS.values(), NEEDS["repeatable"])
+        self.advice = ElidedLabel()
+        self.use, self.source = QPushButton("Use"), QPushButton("CUDA source")
+        self.model = QStandardItemModel(self)
+        self.model.setSortRole(_SORT_KEY)
+        self.table = table = QTableView(showGrid=False)
+        table.setAccessibleName("Strategies")
+        table.setModel(self.model)
+        table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        table.setSortingEnabled(True)
+        table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
+        table.verticalHeader().hide()
+        table.verticalHeader().setMinimumSectionSize(19)
+        table.verticalHeader().setDefaultSectionSize(19)
+        table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.plot = still_plot()
+        self.plot.getAxis("left").setWidth(54)
+        name_axis(self.plot, "left", "worst error, ULP")
+        body = row(table, self.plot)
+        body.setStretch(0, 2)
+        body.setStretch(1, 1)
+        self.setLayout(
+            column(
+                row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8), body, margin=8
+            )
+        )
+
+        self.run.clicked.connect(self.ranking_wished)
+        self.need.activated.connect(self._recommend)
+        table.selectionModel().selectionChanged.connect(self._follow_selection)
+        self.use.clicked.connect(self._use)
+        self.source.clicked.connect(self._open_source)
+        self.show_board(None)
+
+    def show_board(self, board: Board | None) -> None:
+        self.board = board
+        self.model.clear()
+        self.plot.clear()
+        self.plot.setVisible(bool(board))
+        self.advice.setText("Compares the error, repeatability, time and memory of them all.")
+        if board:
+            self.model.setHorizontalHeaderLabels(board.columns())
+            for entry in board.strategies:
+                items = [QStandardItem(text) for text in entry.cells()]
+                for number, (item, key) in enumerate(zip(items, _sort_keys(entry), strict=True)):
+                    item.setData(key, _SORT_KEY)
+                    item.setToolTip(tooltip(entry.headline))
+                    side = Qt.AlignmentFlag.AlignLeft if number < 2 else Qt.AlignmentFlag.AlignRight
+                    item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
+                items[0].setForeground(QColor(self._colour(entry)))
+                self.model.appendRow(items)
+            self._plot(board)
+            self._recommend()
+        self._follow_selection()
+
+    @staticmethod
+    def _colour(entry: Row) -> str:
+        if entry.fault:
+            return THEME.bad
+        return THEME.good if "correct" in entry.meets else THEME.accent if entry.meets else THEME.warning
+
+    def _plot(self, board: Board) -> None:
+        name_axis(
+            self.plot,
+            "bottom",
+            "kernel time, ms" if board.backend == "cuda" else "CPU model time, ms (not a GPU's)",
+        )
+        timed = [entry for entry in board.strategies if entry.milliseconds]
+        if not timed:
+            return
+        x = np.log10([entry.milliseconds or 0 for entry in timed])
+        ulps = np.array([math.inf if entry.max_ulps is None else entry.max_ulps for entry in timed])
+        y = np.log10(1 + 9 * np.minimum(ulps, 1e300))
+        top = max(y[np.isfinite(ulps)].max(initial=0), 2) + 1
+        y[np.isinf(ulps)] = top
+        brushes = [pg.mkBrush(self._colour(entry)) for entry in timed]
+        self.plot.addItem(pg.ScatterPlotItem(x, y, size=9, brush=brushes, pen=None))
+        left, right = math.floor(x.min() - 0.1), math.ceil(x.max() + 0.4)
+        placed: list[tuple[float, float]] = []
+        for entry, at, height in sorted(
+            zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True
+        ):
+            while any(
+                abs(at - a) < 0.17 * (right - left) and abs(height - b) < 0.085 * top for a, b in placed
+            ):
+                height += 0.03 * top  # names of neighbouring points stack up
+            placed.append((at, height))
+            name = pg.TextItem(entry.strategy, self._colour(entry), anchor=(0, 0.8))
+            name.setFont(small_font())
+            name.setPos(at, height)
+            self.plot.addItem(name)
+        self.plot.setRange(
+            xRange=(left - 0.15, right + 0.15),
+            yRange=(-0.06 * top, max(top, *(b for _, b in placed)) * 1.1),
+            padding=0,
+        )
+        self.plot.getAxis("bottom").setTicks(
+            [[(decade, brief(10.0**decade)) for decade in range(left, right + 1)]]
+        )
+        heights = [
+            (math.log10(1 + 9 * 10.0**d), brief(10.0**d)) for d in range(0, int(top) - 1, int(top) // 4 + 1)
+        ]
+        self.plot.getAxis("left").setTicks(
+            [[(0, "0"), *heights, *[(top, "inf")] * bool(np.isinf(ulps).any())]]
+        )
+
+    def _recommend(self) -> None:
+        if self.board:
+            need = list(NEEDS)[self.need.currentIndex()]
+            self.advice.setText(self.board.advice(need))
+            self.table.clearSelection()
+            for item in self.model.findItems(self.board.recommended[need] or ""):
+                self.table.selectRow(item.row())
+
+    def selected(self) -> Row | None:
+        names = [index.data() for index in self.table.selectionModel().selectedRows()]
+        return (
+            next((entry for entry in self.board.strategies if entry.strategy in names), None)
+            if self.board
+            else None
+        )
+
+    def _follow_selection(self) -> None:
+        entry = self.selected()
+        self.use.setText(f"Use {entry.strategy}" if entry else "Use")
+        for button in (self.use, self.source):
+            button.setEnabled(bool(entry))
+
+    def _use(self) -> None:
+        if entry := self.selected():
+            self.strategy_wished.emit(entry.strategy)
+
+    def _open_source(self) -> None:
+        if entry := self.selected():
+            SourceDialog(entry, self)
