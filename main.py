@@ -16,7 +16,7 @@ from ulpscope.gpu.analysis.report import REQUIREMENTS
 from ulpscope.gpu.errors import InputError, UlpscopeError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_request, strategies_for
 from ulpscope.gpu.formats import DTYPES
-from ulpscope.gpu.parameters import parse_whole
+from ulpscope.gpu.parameters import Parameter, parse_whole
 from ulpscope.gpu.request import BACKENDS, DEFAULT_RUNS, DEFAULT_TIMEOUT, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
@@ -29,11 +29,16 @@ class _Parser(argparse.ArgumentParser):
 
 def _catalogue() -> str:
     lines = ["workloads, and their parameters for --set:"]
-    for name, kind in (*workloads().items(), *(item for item in strategies().items() if item[1].parameters)):
-        known = name in workloads()
-        lines += ["", f"  {name if known else 'with the strategy ' + name}: {kind.summary}"]
-        lines += [f"    strategies: {', '.join(strategies_for(name))}"] if known else []
-        lines += [f"    {item.name}={item.default}  ({item.allowed})" for item in kind.parameters]
+
+    def listed(parameters: Sequence[Parameter]) -> list[str]:
+        return [f"    {item.name}={item.default}  ({item.allowed})" for item in parameters]
+
+    for name, workload in workloads().items():
+        lines += ["", f"  {name}: {workload.summary}", f"    strategies: {', '.join(strategies_for(name))}"]
+        lines += listed(workload.parameters)
+    for name, strategy in strategies().items():
+        if strategy.parameters:
+            lines += ["", f"  with --strategy {name}:", *listed(strategy.parameters)]
     return "\n".join(lines)
 
 
@@ -43,18 +48,12 @@ def _add_experiment_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--strategy", help="how terms are added or slots claimed; see below")
     group.add_argument("--loops", metavar="N", help="how often a launch adds every term")
     group.add_argument("--launches", metavar="N", default=1, help="launches per run (default 1)")
-    group.add_argument(
-        "--runs", metavar="N", default=DEFAULT_RUNS, help="runs to compare (default %(default)s)"
-    )
+    group.add_argument("--runs", metavar="N", default=DEFAULT_RUNS, help="runs to compare (default %(default)s)")
     group.add_argument("--seed", metavar="N", default=0, help="of the inputs and the CPU's order (default 0)")
     group.add_argument("--backend", default="auto", help=", ".join(BACKENDS))
-    group.add_argument(
-        "--set", metavar="KEY=VALUE", action="append", default=[], help="a parameter; see below"
-    )
+    group.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="a parameter; see below")
     group.add_argument("--terms", metavar="FILE.npz", help="your own `index` and `values`, for scatter")
-    group.add_argument(
-        "--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="for a kernel that may not end"
-    )
+    group.add_argument("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="for a kernel that may not end")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,20 +68,12 @@ def _parser() -> argparse.ArgumentParser:
 
     view = command("view", "open the window (the default)")
     view.add_argument("workload", nargs="?", default="convolution")
-    view.add_argument(
-        "--screenshot", metavar="FILE.png", type=Path, help="save the window after the runs, and exit"
-    )
+    view.add_argument("--screenshot", metavar="FILE.png", type=Path, help="save the window after the runs, and exit")
 
     run = command("run", "run a workload and say whether it repeats, whether it is right, and why")
-    run.add_argument(
-        "--arrays", metavar="FILE.npz", type=Path, help="save each output, with the runs on axis 0"
-    )
-    run.add_argument(
-        "--require", action="append", default=[], choices=REQUIREMENTS, help="exit 1 unless shown"
-    )
-    run.add_argument(
-        "--count-adds", action="store_true", help="rerun with integer ones, to find missing adds"
-    )
+    run.add_argument("--arrays", metavar="FILE.npz", type=Path, help="save each output, with the runs on axis 0")
+    run.add_argument("--require", action="append", default=[], choices=REQUIREMENTS, help="exit 1 unless shown")
+    run.add_argument("--count-adds", action="store_true", help="rerun with integer ones, to find missing adds")
     run.add_argument("--source", action="store_true", help="print the strategy's CUDA source instead")
 
     threshold = command("threshold", "find the loop counts at which precision is lost")
@@ -92,9 +83,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("workload")
         each.add_argument("--json", action="store_true", help="print one JSON object")
     for each in (view, threshold):
-        each.add_argument(
-            "--tolerance-ulps", metavar="N", help="a loss is an error beyond this (default 0 or 16)"
-        )
+        each.add_argument("--tolerance-ulps", metavar="N", help="a loss is an error beyond this (default 0 or 16)")
     for each in (view, run, threshold):
         _add_experiment_options(each)
     commands.add_parser("engine")  # started by the window, so not listed
@@ -133,19 +122,13 @@ def _dispatch(args: argparse.Namespace) -> int:
     from ulpscope.gpu import commands
 
     if args.command == "threshold":
-        reach = (
-            None
-            if args.scan_loops is None
-            else parse_whole("--scan-loops", args.scan_loops, 1, MAX_TOTAL_LOOPS)
-        )
+        reach = None if args.scan_loops is None else parse_whole("--scan-loops", args.scan_loops, 1, MAX_TOTAL_LOOPS)
         return commands.threshold(_request(args, args.strategy), args.json, reach)
     if args.strategy == "all":
         if args.arrays or args.count_adds or args.source:
             raise InputError("--arrays, --count-adds and --source need one strategy, not all.")
         keys = {pair.partition("=")[0] for pair in args.set}
-        owners = [
-            name for name, kind in strategies().items() if keys & {item.name for item in kind.parameters}
-        ]
+        owners = [name for name, kind in strategies().items() if keys & {item.name for item in kind.parameters}]
         return commands.run_all(_request(args, owners[0] if owners else None), args.json, args.require)
     if args.source:
         return commands.source(_request(args, args.strategy))

@@ -20,9 +20,7 @@ def _row(study: Study, model_seconds: float) -> Row:
     # Runs that agreed are not enough: the next one must have a reason to agree as well.
     proved = (main.guaranteed_loops or 0) >= study.request.experiment.total_loops
     whole = main is sums and not trial.sums.format.is_float and main.guaranteed_loops is not None
-    repeatable = (
-        (guarantee is not Guarantee.NONE or proved or whole) and not main.varying and report.fault is False
-    )
+    repeatable = (guarantee is not Guarantee.NONE or proved or whole) and not main.varying and report.fault is False
     on_gpu = bool(study.backend.gpu)
     return Row(
         strategy=name,
@@ -47,8 +45,7 @@ def _study(request: Request, cache: Cache, name: str) -> Study:
     settings = {key: value for key, value in experiment.settings.items() if key in known}
     return Study(
         replace(
-            request,
-            experiment=make_experiment(**{**experiment.to_dict(), "strategy": name, "settings": settings}),
+            request, experiment=make_experiment(**{**experiment.to_dict(), "strategy": name, "settings": settings})
         ),
         cache,
     )
@@ -70,9 +67,7 @@ def compare_strategies(request: Request, cache: Cache | None = None) -> Work[Boa
             spent, resumed = 0.0, time.perf_counter()
             for progress in study.add_run():
                 spent += time.perf_counter() - resumed
-                yield Progress(
-                    f"Trying {name}", (number + (run + progress.fraction) / request.runs) / len(names)
-                )
+                yield Progress(f"Trying {name}", (number + (run + progress.fraction) / request.runs) / len(names))
                 resumed = time.perf_counter()
             times.append(spent + time.perf_counter() - resumed)
             yield Progress(f"Trying {name}", (number + (run + 1) / request.runs) / len(names))
@@ -85,6 +80,4 @@ def compare_strategies(request: Request, cache: Cache | None = None) -> Work[Boa
         return min(fitting, key=lambda row: row.milliseconds or float("inf")).strategy if fitting else None
 
     origin["experiment"]["strategy"], origin["simulated"] = "all", origin["backend"] == "cpu"
-    return Board(
-        **origin, strategies=tuple(rows), refused=refused, recommended={need: fastest(need) for need in NEEDS}
-    )
+    return Board(**origin, strategies=tuple(rows), refused=refused, recommended={need: fastest(need) for need in NEEDS})

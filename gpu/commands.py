@@ -1,7 +1,6 @@
 """What `run` and `threshold` do once their arguments are parsed."""
 
 import json
-import os
 import sys
 import tempfile
 import time
@@ -19,7 +18,6 @@ from ulpscope.gpu.formats import Array
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.request import Request
 from ulpscope.gpu.study import Study
-from ulpscope.gpu.words import counted
 from ulpscope.gpu.work import Progress, Work, finish
 
 T = TypeVar("T")
@@ -42,8 +40,8 @@ def _watched(work: Work[T]) -> T:
             print(" " * 60, end="\r", file=sys.stderr)
 
 
-def _print(result: Origin, as_json: bool, extra: dict[str, Any] | None = None) -> None:
-    print(json.dumps(result.to_dict() | (extra or {}), allow_nan=False) if as_json else result)
+def _print(result: Origin, as_json: bool) -> None:
+    print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result)
 
 
 def _status(result: Report | Board, requirements: Sequence[str]) -> int:
@@ -59,14 +57,12 @@ def _save_arrays(path: Path, arrays: dict[str, Any]) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             with (draft := Path(folder) / "arrays").open("wb") as file:
                 np.savez(file, **arrays)
-            os.replace(draft, path)  # noqa: PTH105
+            draft.replace(path)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror}.") from error
 
 
-def run(
-    request: Request, as_json: bool, requirements: Sequence[str], arrays: Path | None, count_adds: bool
-) -> int:
+def run(request: Request, as_json: bool, requirements: Sequence[str], arrays: Path | None, count_adds: bool) -> int:
     study = Study(request)
     runs: dict[str, list[Array]] = {}
 
@@ -78,25 +74,17 @@ def run(
             )
 
     if arrays:
-        require_memory(
-            16 * request.runs * sum(output.size for output in study.trial.outputs), "Keeping every run"
-        )
+        require_memory(16 * request.runs * sum(output.size for output in study.trial.outputs), "Keeping every run")
     if count_adds and not any(getattr(output, "can_count", False) for output in study.trial.outputs):
         raise InputError(f"{request.experiment.workload} has no shared adds to count.")
     report = _watched(study.complete(keep))
     if arrays:
         _save_arrays(arrays, {name: np.stack(kept) for name, kept in runs.items()})
-    missing = _watched(study.trial.sums.missing_adds()) if count_adds else None
-    counts = (
-        {}
-        if missing is None
-        else {"missing_adds": sum(missing.tolist()), "elements_missing_adds": int(missing.astype(bool).sum())}
-    )
-    _print(report, as_json, counts)
-    if counts and not as_json:
-        print(
-            f"Counted: {counted(counts['missing_adds'], 'add')} missing, in {counted(counts['elements_missing_adds'], 'element')}"
-        )
+    if count_adds:
+        _watched(study.trial.sums.missing_adds())
+        _watched(study.diagnose())
+        report = study.report()
+    _print(report, as_json)
     return _status(report, requirements)
 
 

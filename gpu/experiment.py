@@ -45,9 +45,7 @@ def make_experiment(
     if terms is not None and not kind.takes_terms:
         raise InputError(f"A terms file goes with the scatter workload, not with {workload}.")
     dtype = _one_of("dtype", dtype or kind.default_dtype(terms), DTYPES)
-    strategy = _one_of(
-        f"{workload} strategy", strategy or kind.default_strategy(given), strategies_for(workload)
-    )
+    strategy = _one_of(f"{workload} strategy", strategy or kind.default_strategy(given), strategies_for(workload))
     if reason := strategies()[strategy].refusal(DTYPES[dtype]):
         allowed = [name for name in strategies_for(workload) if not strategies()[name].refusal(DTYPES[dtype])]
         raise InputError(f"{strategy} has no meaning for {dtype}: {reason}. Allowed: {', '.join(allowed)}.")
@@ -66,9 +64,7 @@ def make_experiment(
         terms,
     )
     if experiment.total_loops > MAX_TOTAL_LOOPS:
-        raise InputError(
-            f"loops times launches is {experiment.total_loops:,}; the most is {MAX_TOTAL_LOOPS:,}."
-        )
+        raise InputError(f"loops times launches is {experiment.total_loops:,}; the most is {MAX_TOTAL_LOOPS:,}.")
     kind.check(experiment)
     return experiment
 

@@ -64,7 +64,7 @@ class Format:
         kept = halves >> one
         kept = kept + ((halves & one) & (sticky | (kept & one)))
         value = np.ldexp(np.where(drop > 0, kept, magnitude).astype(np.float64), exponent + drop)
-        return np.where(negative, -value, value).astype(self.dtype)
+        return np.asarray(np.where(negative, -value, value), self.dtype)
 
     def sample(self, values: Array, integer_scale: float) -> Array:
         """Turn generated real numbers into data. Integer formats scale them first, to keep some detail."""
@@ -107,7 +107,7 @@ def _describe(dtype: np.dtype[Any]) -> Format:
     if dtype.kind in "iu":
         whole = np.iinfo(dtype)
         return Format(dtype.name, dtype, False, whole.bits - (whole.min < 0), 0, whole.min, whole.max)
-    real = ml_dtypes.finfo(dtype)
+    real = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     return Format(dtype.name, dtype, True, real.nmant + 1, real.minexp, -float(real.max), float(real.max))
 
 

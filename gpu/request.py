@@ -1,6 +1,6 @@
 """What is asked for, frozen. `experiment.py` checks it and fills in the defaults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ulpscope.gpu.formats import DTYPES, Format
@@ -32,6 +32,10 @@ class Experiment:
 
     def whole(self, name: str) -> int:
         return int(self.settings[name])
+
+    def differs_only_in_strategy(self, other: "Experiment") -> bool:
+        shared = {key: self.settings.get(key, value) for key, value in other.settings.items()}
+        return replace(self, strategy=other.strategy, settings=shared) == other
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -47,16 +47,12 @@ class Study:
         self.backend = choose_backend(request.backend)
         kind = workloads()[experiment.workload]
         self._data_key = kind.data_key(experiment)
-        self.trial = self._cache.workload.get(self._data_key, lambda: kind(experiment)).trial(
-            request, self.backend
-        )
+        self.trial = self._cache.workload.get(self._data_key, lambda: kind(experiment)).trial(request, self.backend)
         self.runs = 0
         self._reports: dict[str, OutputReport] = {}
 
     def add_run(self) -> Work[None]:
-        yield from self.trial.run(
-            np.random.default_rng([self.request.experiment.seed, _RUN_STREAM, self.runs])
-        )
+        yield from self.trial.run(np.random.default_rng([self.request.experiment.seed, _RUN_STREAM, self.runs]))
         self.runs += 1
 
     def diagnose(self) -> Work[None]:
@@ -82,17 +78,8 @@ class Study:
         exact, tolerance = summation.strategy.exact, request.tolerance_ulps
         tolerance = default_tolerance(exact) if tolerance is None else tolerance
         rng = np.random.default_rng([experiment.seed, _SCAN_STREAM])
-        key = (
-            exact,
-            experiment.strategy,
-            summation.problem.accumulator,
-            self.backend,
-            tolerance,
-            request.runs,
-        )
-        scan = self.trial.sums.scan = self._cache.scan.get(
-            key, lambda: summation.scan(tolerance, request.runs, rng)
-        )
+        key = (exact, experiment.strategy, summation.problem.accumulator, self.backend, tolerance, request.runs)
+        scan = self.trial.sums.scan = self._cache.scan.get(key, lambda: summation.scan(tolerance, request.runs, rng))
         return scan.extend(reach or scan.usual_reach(experiment.total_loops))
 
     def origin(self) -> dict[str, Any]:
@@ -100,8 +87,7 @@ class Study:
         return {
             "backend": self.backend.name,
             "device": self.backend.device,
-            "simulated": not self.backend.gpu
-            and strategies()[experiment.strategy].guarantee is Guarantee.NONE,
+            "simulated": not self.backend.gpu and strategies()[experiment.strategy].guarantee is Guarantee.NONE,
             "backend_reason": self.backend.reason or None,
             "experiment": experiment.to_dict(),
         }
@@ -118,6 +104,4 @@ class Study:
         )
 
     def threshold_report(self) -> ThresholdReport:
-        return ThresholdReport(
-            **self.origin(), output=self.trial.sums.name, threshold=self.trial.sums.threshold()
-        )
+        return ThresholdReport(**self.origin(), output=self.trial.sums.name, threshold=self.trial.sums.threshold())

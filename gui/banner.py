@@ -17,14 +17,18 @@ class Banner(Card):
 
     def __init__(self) -> None:
         super().__init__()
-        self.headline, self.advice, self.notes = ElidedLabel("headline"), ElidedLabel("muted"), ElidedLabel()
+        self._remedy = self._settings = self._colour = ""
+        self.headline, self.advice, self.notes = (
+            ElidedLabel("headline", shrinks_to=13),
+            ElidedLabel("muted"),
+            ElidedLabel(),
+        )
         self.headline.setText("Starting…")
         self.device, self.settings = label(role="chip"), label(role="muted")
         self.problem = label(role="problem", wrap=True)
         self.remedy = QPushButton()
         self.remedy.setProperty("role", "primary")
         self.remedy.clicked.connect(lambda: self.strategy_wished.emit(self._remedy))
-        self._remedy = self._settings = self._colour = ""
         self._stripe = QFrame()
         self._stripe.setFixedWidth(4)
         for widget in (self.problem, self.remedy, self.notes, self.device):
@@ -33,12 +37,7 @@ class Banner(Card):
         first = row(self.headline, self.remedy, None, self.device, spacing=12)
         second = row(self.advice, None, self.settings, spacing=16)
         self.setLayout(
-            row(
-                self._stripe,
-                column(first, second, self.notes, self.problem, spacing=3),
-                margin=10,
-                spacing=12,
-            )
+            row(self._stripe, column(first, second, self.notes, self.problem, spacing=3), margin=10, spacing=12)
         )
 
     def show_problem(self, text: str) -> None:

@@ -31,10 +31,7 @@ class Bits(QWidget):
             top = _CAPTION_HEIGHT + _ROW_HEIGHT
         self._captions.append(("significand" if reading.exponent_bits else "bits, the highest first", 0, top))
         for place in range(rest):
-            self._places[rest - 1 - place] = (
-                place % _PER_ROW,
-                top + _CAPTION_HEIGHT + place // _PER_ROW * _ROW_HEIGHT,
-            )
+            self._places[rest - 1 - place] = (place % _PER_ROW, top + _CAPTION_HEIGHT + place // _PER_ROW * _ROW_HEIGHT)
         self.setFixedHeight(self._places[0][1] + _ROW_HEIGHT + _CAPTION_HEIGHT + 2)
         self.update()
 
@@ -62,6 +59,4 @@ class Bits(QWidget):
                 painter.setPen(QColor(THEME.window if wrong else THEME.text if one else THEME.muted))
                 painter.drawText(cell, Qt.AlignmentFlag.AlignCenter, str(one))
                 if reading.unstable_bits >> bit & 1:
-                    painter.fillRect(
-                        QRectF(cell.left(), cell.bottom() + 1, cell.width(), 3), QColor(THEME.warning)
-                    )
+                    painter.fillRect(QRectF(cell.left(), cell.bottom() + 1, cell.width(), 3), QColor(THEME.warning))

@@ -27,14 +27,7 @@ _SORT_KEY = Qt.ItemDataRole.UserRole
 
 
 def _sort_keys(entry: Row) -> list[str | float]:
-    sizes = (
-        entry.max_abs_error,
-        entry.max_ulps,
-        entry.wrong,
-        entry.varying,
-        entry.milliseconds,
-        entry.extra_bytes,
-    )
+    sizes = (entry.max_abs_error, entry.max_ulps, entry.wrong, entry.varying, entry.milliseconds, entry.extra_bytes)
     return [entry.strategy, entry.guarantee, *(math.inf if size is None else float(size) for size in sizes)]
 
 
@@ -43,9 +36,7 @@ class SourceDialog(QDialog):
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle(f"CUDA source of {entry.strategy}")
-        self.text = QPlainTextEdit(
-            entry.source, readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap
-        )
+        self.text = QPlainTextEdit(entry.source, readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
         self.text.setProperty("role", "digits")
         self.copy = QPushButton("Copy all")
         self.copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(entry.source))
@@ -73,9 +64,7 @@ class BoardView(QWidget):
         super().__init__()
         self.board: Board | None = None
         self.run = explained(
-            QPushButton("Try every strategy"),
-            "Try every strategy",
-            "Run each strategy on the current experiment (B).",
+            QPushButton("Try every strategy"), "Try every strategy", "Run each strategy on the current experiment (B)."
         )
         self.need = explained(Chooser(), "Need", "What the recommended strategy must achieve.")
         self.need.offer(NEEDS.values(), NEEDS["repeatable"])
@@ -102,9 +91,7 @@ class BoardView(QWidget):
         body.setStretch(0, 2)
         body.setStretch(1, 1)
         self.setLayout(
-            column(
-                row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8), body, margin=8
-            )
+            column(row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8), body, margin=8)
         )
 
         self.run.clicked.connect(self.ranking_wished)
@@ -143,9 +130,7 @@ class BoardView(QWidget):
 
     def _plot(self, board: Board) -> None:
         name_axis(
-            self.plot,
-            "bottom",
-            "kernel time, ms" if board.backend == "cuda" else "CPU model time, ms (not a GPU's)",
+            self.plot, "bottom", "kernel time, ms" if board.backend == "cuda" else "CPU model time, ms (not a GPU's)"
         )
         timed = [entry for entry in board.strategies if entry.milliseconds]
         if not timed:
@@ -159,12 +144,8 @@ class BoardView(QWidget):
         self.plot.addItem(pg.ScatterPlotItem(x, y, size=9, brush=brushes, pen=None))
         left, right = math.floor(x.min() - 0.1), math.ceil(x.max() + 0.4)
         placed: list[tuple[float, float]] = []
-        for entry, at, height in sorted(
-            zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True
-        ):
-            while any(
-                abs(at - a) < 0.17 * (right - left) and abs(height - b) < 0.085 * top for a, b in placed
-            ):
+        for entry, at, height in sorted(zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True):
+            while any(abs(at - a) < 0.17 * (right - left) and abs(height - b) < 0.085 * top for a, b in placed):
                 height += 0.03 * top  # names of neighbouring points stack up
             placed.append((at, height))
             name = pg.TextItem(entry.strategy, self._colour(entry), anchor=(0, 0.8))
@@ -172,19 +153,11 @@ class BoardView(QWidget):
             name.setPos(at, height)
             self.plot.addItem(name)
         self.plot.setRange(
-            xRange=(left - 0.15, right + 0.15),
-            yRange=(-0.06 * top, max(top, *(b for _, b in placed)) * 1.1),
-            padding=0,
+            xRange=(left - 0.15, right + 0.15), yRange=(-0.06 * top, max(top, *(b for _, b in placed)) * 1.1), padding=0
         )
-        self.plot.getAxis("bottom").setTicks(
-            [[(decade, brief(10.0**decade)) for decade in range(left, right + 1)]]
-        )
-        heights = [
-            (math.log10(1 + 9 * 10.0**d), brief(10.0**d)) for d in range(0, int(top) - 1, int(top) // 4 + 1)
-        ]
-        self.plot.getAxis("left").setTicks(
-            [[(0, "0"), *heights, *[(top, "inf")] * bool(np.isinf(ulps).any())]]
-        )
+        self.plot.getAxis("bottom").setTicks([[(decade, brief(10.0**decade)) for decade in range(left, right + 1)]])
+        heights = [(math.log10(1 + 9 * 10.0**d), brief(10.0**d)) for d in range(0, int(top) - 1, int(top) // 4 + 1)]
+        self.plot.getAxis("left").setTicks([[(0, "0"), *heights, *[(top, "inf")] * bool(np.isinf(ulps).any())]])
 
     def _recommend(self) -> None:
         if self.board:
@@ -196,11 +169,7 @@ class BoardView(QWidget):
 
     def selected(self) -> Row | None:
         names = [index.data() for index in self.table.selectionModel().selectedRows()]
-        return (
-            next((entry for entry in self.board.strategies if entry.strategy in names), None)
-            if self.board
-            else None
-        )
+        return next((entry for entry in self.board.strategies if entry.strategy in names), None) if self.board else None
 
     def _follow_selection(self) -> None:
         entry = self.selected()

@@ -98,9 +98,7 @@ class EngineClient(QObject):
     def _ended(self) -> None:
         self._deaths += 1
         if self._deaths >= _MOST_DEATHS:
-            self.trouble.emit(
-                "The engine keeps stopping, perhaps for lack of memory. Change a setting to try again."
-            )
+            self.trouble.emit("The engine keeps stopping, perhaps for lack of memory. Change a setting to try again.")
             return
         if not self._expected_exit:
             self.trouble.emit("The engine stopped unexpectedly. It was restarted with the same settings.")

@@ -14,10 +14,10 @@ from ulpscope.gpu.formats import Array, quiet
 
 # None of these occurs in a colour map, and they differ from each other in lightness as well as hue.
 MARKS = {
-    Mark.UNUSED: ("#181d27", "unused"),
-    Mark.UNLIMITED: ("#1f3b3a", "unlimited"),
+    Mark.UNUSED: ("#1b212c", "unused"),
+    Mark.UNLIMITED: ("#0b1d1b", "unlimited"),
     Mark.UNSEEN: ("#4b5565", "not seen"),
-    Mark.ZERO: ("#232c3b", "exactly 0"),
+    Mark.ZERO: ("#06080c", "exactly 0"),
     Mark.MISPLACED: ("#ff2a2a", "doubled"),
     Mark.UNWRITTEN: ("#9a8a6a", "unwritten"),
     Mark.INFINITE: ("#3df5ff", "infinite"),
@@ -26,16 +26,16 @@ MARKS = {
 # The colour map and the part of it used. The darkest ends would be mistaken for "exactly 0".
 _RAMPS = {
     "result": ("magma", 0.13, 1.0),
-    "log-result": ("magma", 0.1, 1.0),
-    "signed": ("CET-D1A", 0.1, 0.9),
+    "log-result": ("magma", 0.08, 1.0),
+    "signed": ("CET-D6", 0.0, 1.0),
     "size": ("viridis", 0.2, 1.0),
     "count": ("viridis", 0.2, 1.0),
     "loops": ("plasma", 1.0, 0.1),
-    "category": ("CET-C2", 0.0, 1.0),
+    "category": ("CET-CBC2", 0.0, 1.0),
 }
 _SOFT = ("signed", "size")  # linear near zero and logarithmic beyond, so that small errors show beside large
 _LOGARITHMIC = ("log-result", "loops")
-_KNEE = 30  # a soft scale bends at its limit over this
+_KNEE = 12  # a soft scale bends at its limit over this
 _RESULT_DECADES = 3.3
 _GOLDEN = (math.sqrt(5) - 1) / 2  # stepping round the hues by this keeps neighbouring categories apart
 
@@ -44,6 +44,8 @@ _GOLDEN = (math.sqrt(5) - 1) / 2  # stepping round the hues by this keeps neighb
 def ramp(scale: str) -> Array:
     name, start, stop = _RAMPS[scale]
     table: Array = pg.colormap.get(name).map(np.linspace(start, stop, 256), mode="byte")
+    if scale == "signed":  # lift the dark middle, so that the smallest error stands out from none
+        table[:, :3] = 34 + table[:, :3] * (221 / 255)
     return table
 
 

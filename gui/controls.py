@@ -30,9 +30,7 @@ def _examples() -> dict[str, Experiment]:
 
 def _form() -> QFormLayout:
     return QFormLayout(
-        verticalSpacing=5,
-        horizontalSpacing=8,
-        fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow,
+        verticalSpacing=5, horizontalSpacing=8, fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow
     )
 
 
@@ -61,9 +59,7 @@ class Controls(Card):
         self.terms = explained(
             Options((_GENERATED,), (".npz",)), "Terms", "Your own terms: an .npz with index and values."
         )
-        self.seed = explained(
-            Entry(), "Seed", "Of the generated inputs, and of the order that the CPU models."
-        )
+        self.seed = explained(Entry(), "Seed", "Of the generated inputs, and of the order that the CPU models.")
         self.runs = explained(Entry(), "Runs", "How many runs each change starts with.")
         self.fields: dict[str, Entry | Options] = {}
         self._parameters: dict[str, Parameter] = {}
@@ -125,9 +121,7 @@ class Controls(Card):
         self.edited.emit()
 
     def _with(self, **changes: Any) -> Experiment:
-        named = {
-            name: getattr(self, name).value() for name in ("dtype", "strategy", "loops", "launches", "seed")
-        }
+        named = {name: getattr(self, name).value() for name in ("dtype", "strategy", "loops", "launches", "seed")}
         named["terms"] = None if self.terms.value() == _GENERATED else self.terms.value()
         named |= {name: changes.pop(name) for name in list(changes) if name in named}
         known = parameters_for(self._workload, named["strategy"], named["terms"])

@@ -35,7 +35,7 @@ class CurvePlot(QWidget):
         super().__init__()
         self.plot = plot = still_plot()
         plot.setAccessibleName("Error against loops")
-        plot.getAxis("left").setWidth(58)
+        plot.getAxis("left").setWidth(64)
         plot.setCursor(Qt.CursorShape.PointingHandCursor)
         plot.viewport().installEventFilter(self)
         name_axis(plot, "left", "worst error, ULP")
@@ -43,9 +43,7 @@ class CurvePlot(QWidget):
         self._proved, self._unscanned = self._band(THEME.good, 26), self._band(THEME.window, 130)
         wash = QColor(THEME.warning)
         wash.setAlpha(36)
-        self.line = pg.PlotCurveItem(
-            pen=pg.mkPen(THEME.warning, width=2), fillLevel=0, brush=wash, antialias=True
-        )
+        self.line = pg.PlotCurveItem(pen=pg.mkPen(THEME.warning, width=2), fillLevel=0, brush=wash, antialias=True)
         plot.addItem(self.line)
         self.markers = {
             "first loss": self._marker(THEME.warning, 0.9, Qt.PenStyle.DashLine),
@@ -53,9 +51,7 @@ class CurvePlot(QWidget):
             "overflows": self._marker(THEME.bad, 0.54, Qt.PenStyle.DashLine),
             "now": self._marker(THEME.text, 0.36, Qt.PenStyle.SolidLine),
         }
-        self._captions = [
-            pg.TextItem(color=colour, anchor=(x, 0)) for colour, x in ((THEME.good, 0), (THEME.muted, 1))
-        ]
+        self._captions = [pg.TextItem(color=colour, anchor=(x, 0)) for colour, x in ((THEME.good, 0), (THEME.muted, 1))]
         for caption in self._captions:
             caption.setFont(small_font(12))
             plot.addItem(caption)
@@ -71,9 +67,10 @@ class CurvePlot(QWidget):
         return band
 
     def _marker(self, colour: str, height: float, style: Qt.PenStyle) -> pg.InfiniteLine:
-        options = {"position": height, "color": colour, "anchors": [(0, 0.5), (1, 0.5)]}
+        options = {"position": height, "color": colour, "fill": QColor(THEME.card), "anchors": [(0, 0.5), (1, 0.5)]}
         marker = pg.InfiniteLine(pen=pg.mkPen(colour, style=style), label="", labelOpts=options)
         marker.label.setFont(small_font(12))
+        marker.setZValue(height)
         marker.hide()
         self.plot.addItem(marker)
         return marker
@@ -83,11 +80,7 @@ class CurvePlot(QWidget):
             return
         found, total = curve.threshold, frame.request.experiment.total_loops
         loops = dict(
-            zip(
-                self.markers,
-                (found.first_loss_loops, found.stall_loops, found.overflow_loops, total),
-                strict=True,
-            )
+            zip(self.markers, (found.first_loss_loops, found.stall_loops, found.overflow_loops, total), strict=True)
         )
         self._landmarks = [count for name, count in loops.items() if count and name != "now"]
         if not self._dragging:  # the axis must not move under the pointer
@@ -105,12 +98,9 @@ class CurvePlot(QWidget):
         self.line.setData(x, np.where(finite, _height(ulps), top))
         self.plot.setRange(xRange=(0, right), yRange=(-0.03 * top, top), padding=0)
         heights = [
-            (float(_height(10.0**d)), _decade_label(d))
-            for d in range(0, min(decades, 300) + 1, decades // 5 + 1)
+            (float(_height(10.0**d)), _decade_label(d)) for d in range(0, min(decades, 300) + 1, decades // 5 + 1)
         ]
-        self.plot.getAxis("left").setTicks(
-            [[(0, "0"), *heights, *([] if finite.all() else [(top * 0.97, "inf")])]]
-        )
+        self.plot.getAxis("left").setTicks([[(0, "0"), *heights, *([] if finite.all() else [(top * 0.97, "inf")])]])
         self.plot.getAxis("bottom").setTicks([[(d, _decade_label(d)) for d in range(self._decades + 1)]])
 
         for name, count in loops.items():
@@ -119,9 +109,7 @@ class CurvePlot(QWidget):
             if count:
                 marker.setPos(math.log10(count))
                 beyond = (
-                    f" (> {brief(found.tolerance_ulps)} ULP)"
-                    if name == "first loss" and found.tolerance_ulps
-                    else ""
+                    f" (> {brief(found.tolerance_ulps)} ULP)" if name == "first loss" and found.tolerance_ulps else ""
                 )
                 marker.label.setFormat(f"{name}: {count:,}{beyond}")
         proved = right if found.scanned_loops is None else math.log10(found.guaranteed_loops or 1)

@@ -66,10 +66,7 @@ class Options(Chooser):
         chosen = self.choices[number] if number < len(self.choices) else self._value
         if self.itemText(number) == _OWN_FILE:
             patterns = " ".join(f"*{suffix}" for suffix in self._suffixes)
-            chosen = (
-                QFileDialog.getOpenFileName(self, self.accessibleName(), filter=f"Files ({patterns})")[0]
-                or chosen
-            )
+            chosen = QFileDialog.getOpenFileName(self, self.accessibleName(), filter=f"Files ({patterns})")[0] or chosen
         self.set_value(chosen)
         self.edited.emit()
 
@@ -89,9 +86,8 @@ class LoopsField(QWidget):
         text = "How often a launch adds every term. Type any number, such as 702, 1e9 or 2^24."
         self.entry = explained(Entry(), "Loops", text)
         self.entry.setAlignment(Qt.AlignmentFlag.AlignRight)
-        self.slider = explained(
-            QSlider(Qt.Orientation.Horizontal, pageStep=_STEPS_PER_DECADE // 2), "Loops slider", text
-        )
+        self.slider = explained(QSlider(Qt.Orientation.Horizontal), "Loops slider", text)
+        self.slider.setPageStep(_STEPS_PER_DECADE // 2)
         self.slider.setMinimumHeight(22)
         self.slider.valueChanged.connect(self._slide)
         self.entry.edited.connect(self._type)

@@ -25,9 +25,7 @@ def frontier_lines(shown: Map) -> Array:
     if shown.frontier is None:
         return np.zeros((0, 4))
     counted = (shown.marks == Mark.ORDINARY) | (shown.marks == Mark.ZERO)
-    passed = counted & (
-        shown.values < shown.frontier if shown.mode == "guaranteed" else shown.values <= shown.frontier
-    )
+    passed = counted & (shown.values < shown.frontier if shown.mode == "guaranteed" else shown.values <= shown.frontier)
     y, x = np.nonzero(passed[1:] != passed[:-1])
     across = np.stack([x, y + 1, x + 1, y + 1], axis=1)
     y, x = np.nonzero(passed[:, 1:] != passed[:, :-1])
@@ -60,9 +58,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
     def show_map(self, shown: Map, image: Array, pin: Cell | None) -> None:
         self.shown, self._pin = shown, pin
         self.image.setImage(image, autoLevels=False, levels=None)
-        self.image.setRect(
-            shown.left, shown.top, image.shape[1] * shown.stride, image.shape[0] * shown.stride
-        )
+        self.image.setRect(shown.left, shown.top, image.shape[1] * shown.stride, image.shape[0] * shown.stride)
         lines = frontier_lines(shown)[:_MOST_FRONTIER_LINES] * shown.stride + (shown.left, shown.top) * 2
         self._frontier = [QLineF(*line) for line in lines.tolist()]
         self.viewport().update()
@@ -147,9 +143,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
                 painter.setPen(QColor("black" if bright else "white"))
                 cell = transform.mapRect(QRectF(x + shown.left, y + shown.top, 1, 1))
                 painter.drawText(
-                    cell,
-                    Qt.AlignmentFlag.AlignCenter,
-                    next((text for text in texts if fits(text) < size - 3), ""),
+                    cell, Qt.AlignmentFlag.AlignCenter, next((text for text in texts if fits(text) < size - 3), "")
                 )
 
     def _paint_lines(self, painter: QPainter, transform: QTransform) -> None:
@@ -160,16 +154,11 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
 
         painter.setTransform(transform)
         bold = transform.m11() >= 5
-        for colour, width in (
-            ((QColor(0, 0, 0, 200), 4), (QColor("white"), 2)) if bold else ((QColor("white"), 1),)
-        ):
+        for colour, width in ((QColor(0, 0, 0, 120), 5), (QColor("white"), 3)) if bold else ((QColor("white"), 1),):
             stroke(colour, width)
             painter.drawLines(self._frontier)
         if self._crosshair:
-            bounds, (y, x) = (
-                self.image.mapRectToParent(self.image.boundingRect()),
-                np.add(self._crosshair, 0.5),
-            )
+            bounds, (y, x) = (self.image.mapRectToParent(self.image.boundingRect()), np.add(self._crosshair, 0.5))
             stroke(QColor(255, 255, 255, 110), 1)
             painter.drawLines(
                 [QLineF(bounds.left(), y, bounds.right(), y), QLineF(x, bounds.top(), x, bounds.bottom())]

@@ -31,15 +31,9 @@ class HistogramView(Card):
         self.setLayout(column(self.title, plot, margin=12 if large else 0))
 
     def show_histogram(self, histogram: Histogram) -> None:
-        self.title.setText(
-            f"Results over {histogram.caption}" if self._large else f"OVER {histogram.caption.upper()}"
-        )
+        self.title.setText(f"Results over {histogram.caption}" if self._large else f"OVER {histogram.caption.upper()}")
         centres, width = histogram.centres, histogram.width
-        edges = [
-            *(centres - width),
-            *(centres + width),
-            *([0.0] if histogram.from_exact or not len(centres) else []),
-        ]
+        edges = [*(centres - width), *(centres + width), *([0.0] if histogram.from_exact or not len(centres) else [])]
         low, high = min(edges), max(edges)
         # Drawn from 0 to 1 or thereabouts, since Qt's transforms cannot span float64's range.
         unit = (high - low) or 1.0

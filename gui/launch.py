@@ -30,6 +30,7 @@ def _application(screenshot: bool) -> "QApplication":
     if screenshot:
         os.environ.setdefault("QT_QPA_PLATFORM", "offscreen" if sys.platform == "linux" else "")
     try:
+        from PySide6.QtCore import qInstallMessageHandler
         from PySide6.QtWidgets import QApplication
     except ImportError as error:
         raise UlpscopeError(
@@ -37,6 +38,11 @@ def _application(screenshot: bool) -> "QApplication":
         ) from error
     from ulpscope.gui.theme import apply_theme
 
+    def forward(kind: object, context: object, message: str) -> None:
+        if "propagateSizeHints" not in message:  # the offscreen platform says this of every window
+            print(message, file=sys.stderr)
+
+    qInstallMessageHandler(forward)
     application = QApplication(["ulpscope"])
     apply_theme(application)
     return application

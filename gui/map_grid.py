@@ -50,7 +50,7 @@ class MapPanel(Card):
 
 
 class MapGrid(QWidget):
-    wished = Signal(dict)  # fields of the View
+    wished = Signal(object)  # a dict of the View's fields
     hovered = Signal(int)  # an element, or −1
 
     def __init__(self) -> None:
@@ -75,17 +75,16 @@ class MapGrid(QWidget):
 
         self.pair = [
             explained(
-                QSpinBox(minimum=1, maximum=10**9, value=n, keyboardTracking=False),
+                QSpinBox(minimum=1, maximum=10**9, value=n),
                 f"Run {name}",
                 "The map shows B − A.",
             )
             for n, name in ((1, "A"), (2, "B"))
         ]
         for box in self.pair:
+            box.setKeyboardTracking(False)
             box.setFixedWidth(58)
-            box.valueChanged.connect(
-                lambda: self.wished.emit({"pair": tuple(box.value() for box in self.pair)})
-            )
+            box.valueChanged.connect(lambda: self.wished.emit({"pair": tuple(box.value() for box in self.pair)}))
         self.tolerance = explained(
             QLineEdit(),
             "Tolerance in ULPs",
@@ -94,16 +93,13 @@ class MapGrid(QWidget):
         )
         self._extras = {
             TWO_RUNS: holding(
-                column(
-                    *(row(label(box.accessibleName(), "muted"), box, spacing=2) for box in self.pair),
-                    spacing=3,
-                )
+                column(*(row(label(box.accessibleName(), "muted"), box, spacing=2) for box in self.pair), spacing=3)
             ),
             FIRST_LOSS: holding(column(label("Tolerance, ULP", "muted"), self.tolerance, spacing=2)),
         }
         for extra in self._extras.values():
             extra.setParent(self)
-            extra.setFixedWidth(104)
+            extra.setFixedSize(104, extra.sizeHint().height())
             extra.hide()
 
     def show_frame(self, frame: Frame) -> None:
@@ -144,16 +140,9 @@ class MapGrid(QWidget):
             panel.heatmap.box.setRange(self._zoom or whole, padding=0)
         first = self.panels[0].heatmap
         seen = first.box.viewRect()
-        region = (
-            math.floor(seen.left()),
-            math.floor(seen.top()),
-            math.ceil(seen.right()),
-            math.ceil(seen.bottom()),
-        )
-        region = tuple(min(max(edge, 0), 2**31) for edge in region)  # type: ignore[assignment]
-        self.wished.emit(
-            {"region": region if self._zoom else None, "pixels": (first.width(), first.height())}
-        )
+        edges = (math.floor(seen.left()), math.floor(seen.top()), math.ceil(seen.right()), math.ceil(seen.bottom()))
+        region = tuple(min(max(edge, 0), 2**31) for edge in edges)
+        self.wished.emit({"region": region if self._zoom else None, "pixels": (first.width(), first.height())})
 
     def _wish_modes(self) -> None:
         self.wished.emit({"modes": tuple(panel.mode.currentText() for panel in self.panels)})

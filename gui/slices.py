@@ -8,7 +8,7 @@ from ulpscope.gui.widgets import explained, label, row, tooltip
 
 
 class SliceBar(QWidget):
-    wished = Signal(dict)  # fields of the View
+    wished = Signal(object)  # a dict of the View's fields
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,6 +58,7 @@ class SliceBar(QWidget):
                     slider.setValue(frame.position[axis])
         at = [*(["worst"] * len(depths) if frame.view.project else map(str, frame.position)), ":", ":"]
         self._place.setText(f"Slice [{', '.join(at)}]" if depths else "")
+        self.outputs.setVisible(len(names) > 1)
         self.project.setVisible(bool(depths))
         self.setVisible(len(names) > 1 or bool(depths))
 
@@ -65,6 +66,4 @@ class SliceBar(QWidget):
         self.wished.emit({"output": self._names[number], "pinned": None})
 
     def _wish_position(self) -> None:
-        self.wished.emit(
-            {"position": tuple(slider.value() for slider in self.sliders if slider.isVisibleTo(self))}
-        )
+        self.wished.emit({"position": tuple(slider.value() for slider in self.sliders if slider.isVisibleTo(self))})

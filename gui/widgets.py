@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pyqtgraph as pg
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
-from PySide6.QtGui import QFont, QPainter, QPaintEvent
+from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -51,8 +51,10 @@ def small_font(pixels: int = 11) -> QFont:
 class ElidedLabel(QLabel):
     """One line that never widens the window. Its tooltip has the whole text."""
 
-    def __init__(self, role: str = "") -> None:
+    def __init__(self, role: str = "", shrinks_to: int = 99) -> None:
+        """Before any text is cut, the font shrinks to as few pixels as given."""
         super().__init__(textFormat=Qt.TextFormat.PlainText)
+        self._shrinks_to = shrinks_to
         self.setProperty("role", role)
 
     def setText(self, text: str) -> None:
@@ -63,8 +65,12 @@ class ElidedLabel(QLabel):
         return QSize(0, self.fontMetrics().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
+        font = self.font()
+        while font.pixelSize() > self._shrinks_to and QFontMetrics(font).horizontalAdvance(self.text()) > self.width():
+            font.setPixelSize(font.pixelSize() - 1)
+        text = QFontMetrics(font).elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width() + 1)
         with QPainter(self) as painter:
+            painter.setFont(font)
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, text)
 
 

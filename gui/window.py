@@ -43,7 +43,7 @@ class Window(QMainWindow):
         self.request, self.view = request, m.View()
         self.frame: m.Frame | None = None
         self._hovered = -1
-        self._revealing = self._pin_worst = False
+        self._revealing, self._pin_worst = False, True
         self._status: m.Status | None = None
         self._slow = QTimer(self, singleShot=True, interval=_SLOW_MS)
         self.engine = EngineClient(self)
@@ -62,7 +62,6 @@ class Window(QMainWindow):
             self.maps.tolerance.setText(f"{request.tolerance_ulps:g}")
         self.controls.live.setChecked(live)
         self.controls.loops.slider.setFocus()
-        self._pin_worst = True
 
     def _lay_out(self) -> None:
         self._stage = QStackedWidget()
@@ -155,9 +154,7 @@ class Window(QMainWindow):
         if old.workload != new.workload:
             self._look({"pinned": None, "position": ()})
             self._pin_worst = True
-        if replace(old, strategy=new.strategy, settings=new.settings) != new or (
-            old.strategy == new.strategy and old != new
-        ):
+        if not old.differs_only_in_strategy(new):
             self.board.show_board(None)
         self.engine.start(self.request)
         if not self._slow.isActive():
@@ -169,10 +166,7 @@ class Window(QMainWindow):
             self._submit()
 
     def _look(self, changes: dict[str, Any]) -> None:
-        view = replace(
-            self.view,
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in changes.items()},
-        )
+        view = replace(self.view, **changes)
         if view != self.view:
             self.view = view
             self.engine.send(view)
@@ -196,7 +190,7 @@ class Window(QMainWindow):
     def _count_adds(self, wanted: bool) -> None:
         modes = list(self.view.modes)
         modes[1] = MISSING_ADDS if wanted else ""
-        self._look({"modes": modes})
+        self._look({"modes": tuple(modes)})
 
     def _rank(self) -> None:
         self.tabs.setCurrentWidget(self.board)
@@ -225,9 +219,7 @@ class Window(QMainWindow):
             self.status.reading.setText("No element is wrong.")
             return
         self._revealing = True
-        self._look(
-            {"pinned": element, "position": tuple(map(int, np.unravel_index(element, frame.shape)[:-2]))}
-        )
+        self._look({"pinned": element, "position": tuple(map(int, np.unravel_index(element, frame.shape)[:-2]))})
 
     # Replies
 
@@ -259,18 +251,14 @@ class Window(QMainWindow):
     def _show_busy(self) -> None:
         self.status.show_status(self._status)
         behind = bool(self.frame and self.frame.number != self.engine.number)
-        self.banner.show_updating(
-            behind and bool(self._status and self._status.task) and not self._slow.isActive()
-        )
+        self.banner.show_updating(behind and bool(self._status and self._status.task) and not self._slow.isActive())
 
     def _show_frame(self, frame: m.Frame) -> None:
         self.frame = frame
         for panel in (self.banner, self.slices, self.maps, self.curve):
             panel.show_frame(frame)
         single = frame.pinned if math.prod(frame.shape) == 1 else None
-        self._stage.setCurrentWidget(
-            self.histogram if single and MISSING_ADDS not in frame.view.modes else self.maps
-        )
+        self._stage.setCurrentWidget(self.histogram if single and MISSING_ADDS not in frame.view.modes else self.maps)
         if single:
             self.histogram.show_histogram(single.histogram)
         self.inspector.show_reading(frame.pinned)
@@ -278,6 +266,8 @@ class Window(QMainWindow):
         self.controls.run_count.setText(counted(frame.runs, "run"))
         self.controls.count_adds.setEnabled(MISSING_ADDS in frame.maps[1].modes)
         self.controls.count_adds.setChecked(MISSING_ADDS in self.view.modes)
+        of = f"of {frame.curve.output} " if frame.curve and len(frame.report.outputs) > 1 else ""
+        self.tabs.setTabText(0, f"Error {of}against loops")
         self.jump.setEnabled(bool(frame.curve and frame.curve.threshold.first_loss_loops))
         self.status.show_resting(frame.report.backend_reason or "")
         self.banner.show_updating(frame.number != self.engine.number and not self.banner.headline.isEnabled())

@@ -83,9 +83,7 @@ def float_terms(draw, dtypes=tuple(IEEE), finite=True):
     )
     bits = draw(st.sampled_from([1, 3, precision]))
     signs = rng.choice(draw(st.sampled_from([[1], [-1], [1, -1]])), count)
-    terms = np.ldexp(
-        signs * rng.integers(2 ** (bits - 1), 2**bits, count) / 2.0 ** (bits - 1), exponents
-    ).astype(dtype)
+    terms = np.ldexp(signs * rng.integers(2 ** (bits - 1), 2**bits, count) / 2.0 ** (bits - 1), exponents).astype(dtype)
     index = rng.integers(0, size, count)
     if draw(st.booleans()):
         terms, index = np.concatenate([terms, -terms[1:]]), np.concatenate([index, index[1:]])

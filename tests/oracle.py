@@ -7,12 +7,7 @@ import ml_dtypes  # noqa: F401 (teaches NumPy the name bfloat16)
 import numpy as np
 
 # Precision, and the exponents of the smallest normal number and of the first power of two past the largest.
-IEEE = {
-    "float16": (11, -14, 16),
-    "bfloat16": (8, -126, 128),
-    "float32": (24, -126, 128),
-    "float64": (53, -1022, 1024),
-}
+IEEE = {"float16": (11, -14, 16), "bfloat16": (8, -126, 128), "float32": (24, -126, 128), "float64": (53, -1022, 1024)}
 TWO = Fraction(2)
 
 
@@ -30,9 +25,7 @@ def nearest(number, dtype):
 
 
 def exact_sum(values, loops=1):
-    return (
-        sum(Fraction(value.item() if value.dtype.kind == "i" else float(value)) for value in values) * loops
-    )
+    return sum(Fraction(value.item() if value.dtype.kind == "i" else float(value)) for value in values) * loops
 
 
 def rounded_sum(values, loops=1):

@@ -45,16 +45,9 @@ def test_own_arrays_need_not_be_square(backend, layout, tmp_path):
     np.save(tmp_path / "image.npy", np.asfortranarray(image.astype(">i2")))
     np.save(tmp_path / "filter.npy", weights)
     found = lab.values(
-        "convolution",
-        backend,
-        layout=layout,
-        loops=1,
-        image=tmp_path / "image.npy",
-        filter=tmp_path / "filter.npy",
+        "convolution", backend, layout=layout, loops=1, image=tmp_path / "image.npy", filter=tmp_path / "filter.npy"
     )
-    assert found.tolist() == [
-        (image[y : y + 3, x : x + 40] * weights).sum() for y in range(7) for x in range(11)
-    ]
+    assert found.tolist() == [(image[y : y + 3, x : x + 40] * weights).sum() for y in range(7) for x in range(11)]
 
 
 def test_a_picture_is_grey_levels_and_a_large_one_is_shrunk(tmp_path):

@@ -61,10 +61,7 @@ def test_runs_that_pile_up_were_not_reset():
 
 def test_a_correctly_rounded_infinity_is_not_correct(backend):
     report = lab.study("convolution", backend, dtype="float16", strategy="exact").report()
-    assert (report.outputs["result"].wrong, lab.kinds(report.outputs["result"])) == (
-        0,
-        {"overflow", "non-finite"},
-    )
+    assert (report.outputs["result"].wrong, lab.kinds(report.outputs["result"])) == (0, {"overflow", "non-finite"})
     assert report.unmet("correct") and not report.unmet("no-fault")
 
 
@@ -100,9 +97,7 @@ def test_counting_finds_missing_adds_only_in_a_race(backend, workload, strategy)
 
 def test_the_board(backend):
     board = finish(
-        compare_strategies(
-            lab.request("scatter", backend, 3, size=20_000, cells=64, data="wide", dtype="float64")
-        )
+        compare_strategies(lab.request("scatter", backend, 3, size=20_000, cells=64, data="wide", dtype="float64"))
     )
     rows = {row.strategy: row for row in board.strategies}
     assert list(board.refused) == ["wide"] and len(rows) == 9

@@ -95,8 +95,6 @@ for attempt in (lambda: gpu.empty((1 << 42,), numpy.dtype("u1")), lambda: (gpu.l
     except UlpscopeError as error:
         print(error)
 """
-    memory, trap = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True
-    ).stdout.splitlines()
+    memory, trap = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.splitlines()
     assert "will not fit in the GPU's memory" in memory
     assert trap.startswith("CUDA failed: ") and "cudaError" in trap

@@ -32,14 +32,7 @@ PROMISING = [name for name in strategies_for("scatter") if strategies()[name].gu
 @pytest.mark.parametrize("workload", workloads())
 def test_every_combination_runs_and_only_racy_is_a_fault(backend, workload, dtype):
     for strategy in strategies_for(workload):
-        options = {
-            "dtype": dtype,
-            "strategy": strategy,
-            "loops": 3,
-            "launches": 2,
-            "runs": 3,
-            **SMALL[workload],
-        }
+        options = {"dtype": dtype, "strategy": strategy, "loops": 3, "launches": 2, "runs": 3, **SMALL[workload]}
         if (strategy, dtype) in NO_MEANING:
             with pytest.raises(InputError, match=f"{strategy} has no meaning for {dtype}: "):
                 lab.request(workload, **options)
@@ -80,22 +73,16 @@ def test_exact_holds_more_than_2_to_the_24_terms(backend):
 def test_ordered_strategies_match_plain_loops(backend, strategy, terms, loops, launches):
     index, values, size = terms
     with np.errstate(all="ignore"):
-        expected = [
-            getattr(oracle, strategy)(np.tile(values[index == e], loops * launches)) for e in range(size)
-        ]
+        expected = [getattr(oracle, strategy)(np.tile(values[index == e], loops * launches)) for e in range(size)]
     oracle.assert_same(lab.add_up(backend, strategy, *terms, loops=loops, launches=launches), expected)
 
 
 @pytest.mark.parametrize("dtype", oracle.IEEE)
 @pytest.mark.parametrize("strategy", ["serial", "tree", "kahan"])
 def test_ordered_strategies_match_plain_loops_on_a_matrix_of_terms(backend, strategy, dtype):
-    done = lab.study(
-        "convolution", backend, 1, strategy=strategy, dtype=dtype, loops=41, **SMALL["convolution"]
-    )
+    done = lab.study("convolution", backend, 1, strategy=strategy, dtype=dtype, loops=41, **SMALL["convolution"])
     terms = done.trial.summation.strategy.terms
-    expected = [
-        getattr(oracle, strategy)(np.tile(terms.values[terms.index == e], 41)) for e in range(terms.size)
-    ]
+    expected = [getattr(oracle, strategy)(np.tile(terms.values[terms.index == e], 41)) for e in range(terms.size)]
     oracle.assert_same(done.trial.sums.stats.latest.values, expected)
 
 
@@ -108,9 +95,7 @@ def test_fixed_rounds_clips_and_wraps_as_integers_do(backend, terms, bits, offse
     for element in range(size):
         steps = [round(Fraction(float(value)) * oracle.TWO**scale) for value in values[index == element]]
         total = sum(min(max(step, -edge), edge - 1) for step in steps) * loops
-        expected.append(
-            oracle.nearest(((total + edge) % (2 * edge) - edge) / oracle.TWO**scale, values.dtype.name)
-        )
+        expected.append(oracle.nearest(((total + edge) % (2 * edge) - edge) / oracle.TWO**scale, values.dtype.name))
     oracle.assert_same(lab.add_up(backend, "fixed", *terms, loops=loops, bits=bits, scale=scale), expected)
 
 
@@ -132,9 +117,9 @@ def test_a_guarantee_holds_across_launch_shapes_and_devices(backend, workload, d
         options = {"dtype": dtype, "strategy": strategy, **SMALL[workload]}
         expected = lab.values(workload, "cpu", loops=12, **options).tobytes()
         assert lab.values(workload, backend, loops=12, **shapes[0], **options).tobytes() == expected, strategy
-        assert (
-            lab.values(workload, backend, loops=3, launches=4, **shapes[1], **options).tobytes() == expected
-        ), strategy
+        assert lab.values(workload, backend, loops=3, launches=4, **shapes[1], **options).tobytes() == expected, (
+            strategy
+        )
 
 
 @pytest.mark.parametrize("strategy", ["atomic", "cas", "block"])

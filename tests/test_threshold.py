@@ -11,12 +11,7 @@ from ulpscope.gpu.work import finish
 @pytest.mark.parametrize("layout", ["per-tap", "per-output"])
 def test_the_classic(backend, layout):
     found = lab.threshold("convolution", backend, layout=layout, reach=2000)
-    assert (found.guaranteed_loops, found.first_loss_loops, found.element, found.scanned_loops) == (
-        701,
-        702,
-        783,
-        2000,
-    )
+    assert (found.guaranteed_loops, found.first_loss_loops, found.element, found.scanned_loops) == (701, 702, 783, 2000)
 
 
 def test_float64_is_observed_just_past_its_guarantee(backend):
@@ -28,11 +23,7 @@ def test_float64_is_observed_just_past_its_guarantee(backend):
 
 def test_a_run_can_jump_there_and_says_so(backend):
     report = lab.study("convolution", backend, dtype="float64", loops=2**53 // 23925 + 20).report()
-    assert (report.outputs["result"].wrong, report.outputs["result"].first_wrong, report.fault) == (
-        1,
-        783,
-        False,
-    )
+    assert (report.outputs["result"].wrong, report.outputs["result"].first_wrong, report.fault) == (1, 783, False)
     assert any("Skipped the exact part" in note for note in report.notes)
 
 
@@ -64,17 +55,10 @@ def test_first_loss_is_the_first_and_not_just_any(backend, strategy, tolerance):
 
 @pytest.mark.parametrize(
     ("dtype", "strategy", "stall"),
-    [
-        ("float16", "atomic", 512),
-        ("bfloat16", "serial", 64),
-        ("bfloat16", "wide", 2**22),
-        ("float32", "cas", 2**22),
-    ],
+    [("float16", "atomic", 512), ("bfloat16", "serial", 64), ("bfloat16", "wide", 2**22), ("float32", "cas", 2**22)],
 )
 def test_the_stall_point_of_four_ones(backend, dtype, strategy, stall):
-    found = lab.threshold(
-        "reduction", backend, dtype=dtype, strategy=strategy, data="ones", size=4, reach=stall + 50
-    )
+    found = lab.threshold("reduction", backend, dtype=dtype, strategy=strategy, data="ones", size=4, reach=stall + 50)
     assert (found.guaranteed_loops, found.stall_loops) == (stall, stall)
 
 
@@ -82,32 +66,21 @@ def test_the_stall_point_of_four_ones(backend, dtype, strategy, stall):
 def test_float16_overflows_in_the_third_loop(backend, strategy):
     assert 2 * 23925 < 65504 < 3 * 23925
     assert (
-        lab.threshold(
-            "convolution", backend, dtype="float16", strategy=strategy, loops=1, reach=20
-        ).overflow_loops
-        == 3
+        lab.threshold("convolution", backend, dtype="float16", strategy=strategy, loops=1, reach=20).overflow_loops == 3
     )
 
 
 def test_fixed_point_uses_its_own_headroom(backend):
     proved = (2**31 - 1) // (23925 * 2**8)
     found = lab.threshold("convolution", backend, strategy="fixed", bits=32, scale=8, loops=1, reach=500)
-    assert (found.guaranteed_loops, found.first_loss_loops, found.overflow_loops) == (
-        proved,
-        proved + 1,
-        proved + 1,
-    )
+    assert (found.guaranteed_loops, found.first_loss_loops, found.overflow_loops) == (proved, proved + 1, proved + 1)
 
 
 @pytest.mark.parametrize("strategy", strategies_for("stamp"))
 def test_every_strategy_has_an_answer(backend, strategy):
     found = lab.threshold("stamp", backend, strategy=strategy, particles=200, grid=12, reach=150)
     assert found.tolerance_ulps == 16
-    assert (
-        (found.guaranteed_loops is None)
-        == (found.guaranteed_reason is not None)
-        == (strategy in ("racy", "exact"))
-    )
+    assert (found.guaranteed_loops is None) == (found.guaranteed_reason is not None) == (strategy in ("racy", "exact"))
     assert (found.first_loss_loops is not None) == (strategy in ("racy", "atomic", "cas", "block", "serial"))
     if strategy in ("tree", "kahan"):
         assert "First loss: none up to 150 loops (beyond 16 ULP)" in found.lines()

@@ -17,9 +17,7 @@ def _growth(exact: ExactSum, register: Register, loops: int) -> Array:
 
 
 def _flush_slack(exact: ExactSum, register: Register, loops: int) -> Array:
-    return np.asarray(
-        register.may_flush(exact) * 2.0 * exact.nonzero * loops * register.format.smallest_normal
-    )
+    return np.asarray(register.may_flush(exact) * 2.0 * exact.nonzero * loops * register.format.smallest_normal)
 
 
 @quiet
@@ -30,9 +28,7 @@ def one_rounding(exact: ExactSum, register: Register, loops: int) -> Array:
 
 @quiet
 def beyond_bound(exact: ExactSum, register: Register, loops: int, stats: RunStats) -> Array:
-    bound = _growth(exact, register, loops) * loops * np.add(*exact.totals) + _flush_slack(
-        exact, register, loops
-    )
+    bound = _growth(exact, register, loops) * loops * np.add(*exact.totals) + _flush_slack(exact, register, loops)
     last_rounding = np.maximum(exact.format.ulp(stats.low), exact.format.ulp(stats.high)) / 2
     return np.asarray(stats.worst_error > (bound + last_rounding) * _SAFETY)
 

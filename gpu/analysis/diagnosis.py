@@ -126,9 +126,7 @@ class Diagnosis:
         if not hasattr(self, "_fixed"):
             exact, loops = self._exact, self._problem.loops
             vanished = np.zeros(exact.terms.size, bool)
-            vanished[
-                exact.terms.index[(fixed.quantize(exact.terms.values)[0] == 0) & (exact.terms.values != 0)]
-            ] = True
+            vanished[exact.terms.index[(fixed.quantize(exact.terms.values)[0] == 0) & (exact.terms.values != 0)]] = True
             expected = fixed.result(fixed.steps(exact).rounded(loops), exact.format)
             self._fixed = expected, fixed.first_clip_or_wrap(exact) <= loops, vanished
         return self._fixed
@@ -137,9 +135,7 @@ class Diagnosis:
         exact, loops = self._exact, self._problem.loops
         causes.claim(Cause.OVERFLOW, stats.non_finite & may_overflow(exact, register, loops, stats))
         impossible = stats.non_finite | ~exact.finite | (self._problem.guaranteed >= loops)
-        impossible |= beyond_bound(exact, register, loops, stats) | below_plateau(
-            exact, register, loops, stats
-        )
+        impossible |= beyond_bound(exact, register, loops, stats) | below_plateau(exact, register, loops, stats)
         self._impossible(impossible, stats, causes)
         if causes.open.any() and (missing := (yield from self._witness.missing_adds())) is not None:
             causes.claim(Cause.MISSING_ADDS, missing != 0)
@@ -154,9 +150,7 @@ class Diagnosis:
 
         if (due := causes.open & register.may_flush(exact)).any():
             if (fresh := due & np.isnan(self._flushed_error)).any():
-                self._flushed_error[fresh] = (yield from self._replayed(register, fresh, flush=True))[1][
-                    fresh
-                ]
+                self._flushed_error[fresh] = (yield from self._replayed(register, fresh, flush=True))[1][fresh]
             causes.claim(Cause.FLUSHED, due & self._like_flushed(register, stats))
         causes.claim(Cause.UNEXPLAINED, True)
 
@@ -186,17 +180,13 @@ class Diagnosis:
         causes.claim(Cause.LIKELY_STALLED, explained & absorbs & power_of_two & far & short)
         causes.claim_rounding(explained, stats.varying)
 
-    def _replayed(
-        self, register: Register, elements: Array, flush: bool = False
-    ) -> Work[tuple[Array, Array]]:
+    def _replayed(self, register: Register, elements: Array, flush: bool = False) -> Work[tuple[Array, Array]]:
         """The accumulators after one more replay of some elements, and the size of their errors."""
         terms = self._exact.terms.subset(elements)
         if self._replays[elements].any() and not flush:  # the first replay keeps the terms' own order
             terms = terms.shuffled(self._rng)
         sums = np.zeros(len(elements), register.format.dtype)
-        sums[elements] = yield from self._witness.replay(
-            terms.with_values(terms.values.astype(sums.dtype)), flush
-        )
+        sums[elements] = yield from self._witness.replay(terms.with_values(terms.values.astype(sums.dtype)), flush)
         error = np.abs(self._problem.answer.error(self._exact.format.round(sums)))
         return sums, np.where(elements & np.isfinite(error), error, 0.0)
 

@@ -123,6 +123,4 @@ class ExactSum:
         if not self.format.is_float:
             return np.zeros(sums.shape, bool)
         up, down = (sums + term.astype(sums.dtype) for term in (self.highest, self.lowest))
-        return np.asarray(
-            (up == sums) & (down == sums) & np.isfinite(sums) & (self.nonzero > 0) & self.finite
-        )
+        return np.asarray((up == sums) & (down == sums) & np.isfinite(sums) & (self.nonzero > 0) & self.finite)

@@ -136,7 +136,7 @@ class Tally:
     noun: str = "element"
 
     def share(self, number: int) -> str:
-        return f"the {self.noun}" if self.size == 1 else f"{number:,} of {counted(self.size, self.noun)}"
+        return "the result" if self.size == 1 else f"{number:,} of {counted(self.size, self.noun)}"
 
 
 def describe(causes: Mapping[Cause, Array], tally: Tally) -> tuple[str, bool | None, tuple[Finding, ...]]:
@@ -146,17 +146,13 @@ def describe(causes: Mapping[Cause, Array], tally: Tally) -> tuple[str, bool | N
     for cause, number in counts.items():
         words = cause.value
         seen = f"{tally.share(number)} {_agree(words.seen, number)}"
-        findings.append(
-            Finding(words.kind, words.strength, number, f"{seen[0].upper()}{seen[1:]}. {words.advice}")
-        )
+        findings.append(Finding(words.kind, words.strength, number, f"{seen[0].upper()}{seen[1:]}. {words.advice}"))
     top = next((cause for cause in counts if cause is not Cause.NON_FINITE), None)
     steadiness = repeats(tally.runs, tally.varying)
     if top is None:
-        everything = f"the {tally.noun} is" if tally.size == 1 else f"all {tally.size:,} {tally.noun}s are"
+        everything = "the result is" if tally.size == 1 else f"all {tally.size:,} {tally.noun}s are"
         headline = f"Exact: {everything} right to the last bit, {steadiness}."
-        findings.insert(
-            0, Finding("exact", "shown", tally.size, headline.removeprefix("Exact: ").capitalize())
-        )
+        findings.insert(0, Finding("exact", "shown", tally.size, headline.removeprefix("Exact: ").capitalize()))
     elif top.value.kind in ("order-rounding", "rounding"):
         wrong = f"{tally.share(tally.wrong)} {_agree('(is|are)', tally.wrong)} wrong"
         headline = f"{top.value.title}: {wrong}{'' if tally.varying else ', ' + steadiness}."

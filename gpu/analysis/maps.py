@@ -84,9 +84,7 @@ def _two_runs(output: Output, pair: tuple[int, int]) -> Layer:
             return _empty(output, title, f"run {number:,} has not happened yet")
         if number not in stats.kept:
             return _empty(
-                output,
-                title,
-                f"kept: runs 1 to {stats.first_few} and the last {len(stats.kept) - stats.first_few:,}",
+                output, title, f"kept: runs 1 to {stats.first_few} and the last {len(stats.kept) - stats.first_few:,}"
             )
     a, b = (stats.kept[number].values for number in pair)
     differs = output.format.patterns(a) != output.format.patterns(b)
@@ -144,14 +142,7 @@ def _loops(output: SumOutput, mode: str) -> Layer:
         note = "not even one loop is guaranteed"
     legend = {Mark.UNSEEN: unseen, Mark.ZERO: "no loops"}
     return Layer(
-        title,
-        loops.astype(np.float64),
-        marks.astype(np.uint8),
-        "loops",
-        "loops",
-        note,
-        legend,
-        output.problem.loops,
+        title, loops.astype(np.float64), marks.astype(np.uint8), "loops", "loops", note, legend, output.problem.loops
     )
 
 
@@ -194,11 +185,7 @@ def _slot_panels(output: SlotsOutput, choice: Choice) -> list[Panel]:
     distance = np.arange(output.size) - output.stable_slot(entries)
     changes = output.stats.changes
     return [
-        {
-            "thread": lambda: entry_layer(
-                f"Who landed here, run {choice.number:,}", entries, "result", "thread"
-            )
-        },
+        {"thread": lambda: entry_layer(f"Who landed here, run {choice.number:,}", entries, "result", "thread")},
         {"warp": lambda: entry_layer("Coloured by warp", entries // WARP, "category", "warp")},
         {
             "distance": lambda: entry_layer(

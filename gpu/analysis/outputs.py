@@ -8,7 +8,7 @@ import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import NEVER
 from ulpscope.gpu.analysis.diagnosis import Diagnosis, Problem
-from ulpscope.gpu.analysis.findings import Cause, Tally, describe
+from ulpscope.gpu.analysis.findings import Cause, Finding, Tally, describe
 from ulpscope.gpu.analysis.report import OutputReport, Threshold
 from ulpscope.gpu.analysis.runs import Run, RunStats
 from ulpscope.gpu.analysis.threshold import Scan
@@ -29,6 +29,7 @@ class Output(ABC):
         self.stats = RunStats(self.size, fmt, answer_per_run)
         self.judged = np.ones(self.size, bool)
         self.guaranteed_loops: int | None = None
+        self.missing: Array | None = None  # adds per element, once they have been counted
 
     @abstractmethod
     def causes(self) -> Work[dict[Cause, Array]]: ...
@@ -43,6 +44,7 @@ class Output(ABC):
         varying = int((stats.varying & self.judged).sum())
         tally = Tally(int(self.judged.sum()), stats.count, int(wrong.sum()), varying, self.noun)
         non_finite = stats.non_finite
+        findings: tuple[Finding, ...]
         if causes is None:
             headline, fault, findings = f"{tally.wrong:,} of {tally.size:,} wrong. Working out why…", None, ()
         else:
@@ -50,13 +52,9 @@ class Output(ABC):
                 causes | ({Cause.NON_FINITE: non_finite} if non_finite.any() else {}), tally
             )
         if self.guaranteed_loops and fault is False and not non_finite.any():
-            headline += (
-                f" {'Exact' if tally.wrong else 'Guaranteed'} up to {counted(self.guaranteed_loops, 'loop')}."
-            )
+            headline += f" {'Exact' if tally.wrong else 'Guaranteed'} up to {counted(self.guaranteed_loops, 'loop')}."
         worst = [float(errors.max(initial=0)) for errors in (stats.worst_error, stats.worst_ulps)]
-        max_abs_error, max_ulps = (
-            size if stats.latest.answer and math.isfinite(size) else None for size in worst
-        )
+        max_abs_error, max_ulps = (size if stats.latest.answer and math.isfinite(size) else None for size in worst)
         return OutputReport(
             shape=self.shape,
             dtype=self.format.name,
@@ -69,6 +67,7 @@ class Output(ABC):
             max_ulps=max_ulps,
             non_finite=int(non_finite.sum()),
             guaranteed_loops=self.guaranteed_loops,
+            missing_adds=None if self.missing is None else int(self.missing.sum(dtype=np.float64)),
             fault=fault,
             headline=headline,
             findings=findings,
@@ -88,7 +87,6 @@ class SumOutput(Output):
     ) -> None:
         super().__init__(name, problem.exact.terms.shape, problem.exact.format, answer_per_run)
         self.problem, self.replay, self._count_adds = problem, replay, count_adds
-        self.missing: Array | None = None  # adds per element, once they have been counted
         self.unwritten = np.zeros(self.size, bool)
         self.scan: Scan | None = None
         self._diagnosis = Diagnosis(problem, self)
@@ -134,9 +132,7 @@ class SumOutput(Output):
         if scan.unproved:
             reason = f"none: {scan.unproved}"
         elif unlimited:
-            reason = (
-                f"unlimited: {'no add rounds' if self.problem.exact.nonzero.any() else 'every term is zero'}"
-            )
+            reason = f"unlimited: {'no add rounds' if self.problem.exact.nonzero.any() else 'every term is zero'}"
         return Threshold(
             None if reason else int(scan.guaranteed.min()),
             reason,

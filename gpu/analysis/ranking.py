@@ -30,9 +30,7 @@ class Row:
         return self.cpu_model_ms if self.kernel_ms is None else self.kernel_ms
 
     def cells(self) -> list[str]:
-        error, ulps = (
-            "not finite" if size is None else brief(size) for size in (self.max_abs_error, self.max_ulps)
-        )
+        error, ulps = ("not finite" if size is None else brief(size) for size in (self.max_abs_error, self.max_ulps))
         taken = "too long to time" if self.milliseconds is None else f"{brief(self.milliseconds, 3)} ms"
         counts = (f"{self.wrong or 0:,}", f"{self.varying:,}")
         return [self.strategy, self.guarantee, error, ulps, *counts, taken, byte_size(self.extra_bytes)]
@@ -68,8 +66,7 @@ class Board(Origin):
 
     def unmet(self, requirement: str) -> str | None:
         met = any(
-            row.fault is False if requirement == "no-fault" else requirement in row.meets
-            for row in self.strategies
+            row.fault is False if requirement == "no-fault" else requirement in row.meets for row in self.strategies
         )
         return None if met else "no strategy meets it"
 
@@ -84,9 +81,7 @@ class Board(Origin):
         table = [self.columns(), *(row.cells() for row in self.strategies)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         rows = [
-            "  ".join(
-                cell.ljust(widths[n]) if n < 2 else cell.rjust(widths[n]) for n, cell in enumerate(cells)
-            )
+            "  ".join(cell.ljust(widths[n]) if n < 2 else cell.rjust(widths[n]) for n, cell in enumerate(cells))
             for cells in table
         ]
         return "\n".join([*self.heading(), "", *rows, "", *self.refused.values(), *map(self.advice, NEEDS)])

@@ -117,11 +117,7 @@ def _histogram(output: Output, element: int) -> Histogram:
         )  # whole steps, or bars would alias
         bins, counts = np.unique(np.floor((offsets - centres[0]) / width + 1e-9), return_counts=True)
         centres = centres[0] + (bins + 0.5) * width
-    caption = (
-        counted(len(runs), "run")
-        if len(runs) == stats.count
-        else f"{len(runs):,} kept of {stats.count:,} runs"
-    )
+    caption = counted(len(runs), "run") if len(runs) == stats.count else f"{len(runs):,} kept of {stats.count:,} runs"
     if len(finite) < len(values):
         caption += f", {len(values) - len(finite):,} not finite"
     return Histogram(origin, from_exact, centres, counts, width, caption)

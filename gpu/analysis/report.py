@@ -25,6 +25,7 @@ class OutputReport:
     max_ulps: float | None
     non_finite: int
     guaranteed_loops: int | None
+    missing_adds: int | None  # None until the adds have been counted
     fault: bool | None
     headline: str
     findings: tuple[Finding, ...]
@@ -44,6 +45,8 @@ class OutputReport:
             right = "yes" if self.correct else "no"
         steady = "no, " if self.varying else "" if self.runs > 1 else "unknown, "
         lines = [self.headline, f"Repeats: {steady}{repeats(self.runs, self.varying)}", f"Right:   {right}"]
+        if self.missing_adds is not None:
+            lines.append(f"Counted: {counted(self.missing_adds, 'add')} missing")
         return lines + [f"[{item.kind}, {item.strength}] {item.message}" for item in self.findings]
 
 
@@ -122,16 +125,10 @@ class Threshold:
     def lines(self) -> list[str]:
         def seen(loops: int | None, element: int | None) -> str:
             if loops is None:
-                return (
-                    "never"
-                    if self.scanned_loops is None
-                    else f"none up to {counted(self.scanned_loops, 'loop')}"
-                )
+                return "never" if self.scanned_loops is None else f"none up to {counted(self.scanned_loops, 'loop')}"
             return f"at {counted(loops, 'loop')}, element {element}"
 
-        proved = (
-            self.guaranteed_reason or f"{counted(self.guaranteed_loops or 0, 'loop')}, in any order (proved)"
-        )
+        proved = self.guaranteed_reason or f"{counted(self.guaranteed_loops or 0, 'loop')}, in any order (proved)"
         lines = [
             f"Guaranteed: {proved}",
             f"First loss: {seen(self.first_loss_loops, self.element)} (beyond {brief(self.tolerance_ulps)} ULP)",
@@ -140,9 +137,7 @@ class Threshold:
         if self.overflow_loops or self.scanned_loops:
             lines.append(f"Overflow:   {seen(self.overflow_loops, self.overflow_element)}")
         if self.guaranteed_loops:
-            lines.append(
-                "The scan skipped the exact part: each element started from its own guaranteed loops."
-            )
+            lines.append("The scan skipped the exact part: each element started from its own guaranteed loops.")
         return lines
 
 

@@ -81,7 +81,7 @@ class Scan:
         return int(self._start[element]) + self._steps
 
     def usual_reach(self, total_loops: int) -> int:
-        return self._base + int(np.clip(2 * total_loops - self._base, self._usual, _FOLLOW * self._usual))
+        return self._base + int(np.clip(2 * (total_loops - self._base), self._usual, _FOLLOW * self._usual))
 
     def curve(self) -> tuple[Array, Array]:
         """Total loops, and the worst distance in ULPs from the rounded exact answer there."""
@@ -149,9 +149,7 @@ class Scan:
             elements, point, loops = elements[inside], point[inside], loops[inside]
             values = results[loops - before[elements] - 1, elements]
             np.maximum.at(
-                self._worst,
-                point,
-                self._distance(values, self._exact.rounded(loops, elements), loops, elements),
+                self._worst, point, self._distance(values, self._exact.rounded(loops, elements), loops, elements)
             )
             point = point + 1
 

@@ -41,7 +41,7 @@ def compile_cubin(source: str, architecture: str) -> bytes:
             nvrtc.nvrtcGetProgramLog(program, log)
             text = log.decode(errors="replace").strip("\0 \n")
             raise DeviceError(f"NVRTC {nvrtc_version()} could not compile for {architecture}: {text}")
-        cubin = b" " * _checked(nvrtc.nvrtcGetCUBINSize(program))
+        cubin: bytes = b" " * _checked(nvrtc.nvrtcGetCUBINSize(program))
         _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
         return cubin
     finally:

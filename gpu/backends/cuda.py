@@ -13,7 +13,7 @@ from ulpscope.gpu.strategies.base import AddingStrategy
 from ulpscope.gpu.strategies.running import RunningSum
 
 if TYPE_CHECKING:
-    from ulpscope.gpu.backends.device import Buffer, Device
+    from ulpscope.gpu.backends.device import Argument, Buffer, Device, Field
 
 _SLICE_SECONDS = 0.06
 _MOST_LAUNCHES = 2000  # per slice
@@ -60,7 +60,7 @@ class CudaAdder:
         strategy = self._strategy
         self._state = self._gpu.upload(strategy.state(start))
         self._start = self._gpu.upload(start) if strategy.ordered_lanes else 0
-        self._struct = (self._state, strategy.terms.size, *strategy.kernel_arguments())
+        self._struct: tuple[Field, ...] = (self._state, strategy.terms.size, *strategy.kernel_arguments())
         self._in_place = isinstance(strategy, RunningSum) and strategy.adds_in_place
         shape = (strategy.terms.size,)
         self._output = self._state.row(0) if self._in_place else self._gpu.empty(shape, strategy.format.dtype)
@@ -73,12 +73,10 @@ class CudaAdder:
         program, terms = self._program, self._strategy.terms
         if launch := program.launch:
             arguments = (program.inputs, self._struct, launch.blocks, loops, int(launch.loops_inside))
-            self._gpu.launch(
-                program.source, "add_terms", program.grid(launch, loops), launch.threads, *arguments
-            )
+            self._gpu.launch(program.source, "add_terms", program.grid(launch, loops), launch.threads, *arguments)
         else:
             blocks = -(-terms.size * self._strategy.ordered_lanes // _THREADS)
-            ordered = (self._struct, *program.inputs, self._start, self._done, loops)
+            ordered: list[Argument] = [self._struct, *program.inputs, self._start, self._done, loops]
             self._gpu.launch(program.source, "add_terms", blocks, _THREADS, *ordered)
         self._done += loops
         self._uncarried += loops * terms.depth

@@ -20,9 +20,7 @@ def _in_words() -> Iterator[None]:
     try:
         yield
     except cupy.cuda.memory.OutOfMemoryError as error:
-        raise InputError(
-            f"This will not fit in the GPU's memory. Choose a smaller size. ({error})"
-        ) from error
+        raise InputError(f"This will not fit in the GPU's memory. Choose a smaller size. ({error})") from error
     except _CUDA_ERRORS as error:
         code, _, meaning = str(error).partition(": ")
         raise DeviceError(f"CUDA failed: {meaning or 'no reason given'} ({code}).") from error

@@ -32,9 +32,7 @@ def assemble(types: Mapping[str, Format], paths: Sequence[str], defines: Sequenc
     return "\n".join([*lines, "", *map(_read, ["numbers.cuh", *paths])])
 
 
-def adding_source(
-    strategy: AddingStrategy, workload: str, term_format: Format, counting: bool = False
-) -> str:
+def adding_source(strategy: AddingStrategy, workload: str, term_format: Format, counting: bool = False) -> str:
     types = {"value_t": strategy.format, **strategy.kernel_types()}
     own = f"strategies/{strategy.kernel}"
     if strategy.ordered_lanes:

@@ -47,9 +47,7 @@ class Summation:
 
     @cached_property
     def source(self) -> str:
-        kernel, fmt = (
-            (self._launch.kernel, self._launch.format) if self._launch else ("", self.strategy.format)
-        )
+        kernel, fmt = (self._launch.kernel, self._launch.format) if self._launch else ("", self.strategy.format)
         return adding_source(self.strategy, kernel, fmt, self._counting)
 
     @cached_property
@@ -75,11 +73,7 @@ class Summation:
         done, self.skipped_loops, self.seconds = start, start, 0.0
 
         def read(loops: int) -> Array:
-            return (
-                np.where(proved, strategy.exact.rounded(loops), adder.read())
-                if proved.any()
-                else adder.read()
-            )
+            return np.where(proved, strategy.exact.rounded(loops), adder.read()) if proved.any() else adder.read()
 
         per_launch = total // self._launches
         while done < total:
@@ -105,9 +99,7 @@ class Summation:
         """What was done differently from the launches asked for, where the user would not assume it."""
         notes = self.strategy.notes()
         if self.skipped_loops * (1 if self.backend.gpu else len(self.strategy.terms) / _GPU_PATIENCE) >= 1:
-            notes.append(
-                f"Skipped the exact part: the first {self.skipped_loops:,} loops are proved, not run."
-            )
+            notes.append(f"Skipped the exact part: the first {self.skipped_loops:,} loops are proved, not run.")
         if self.stopped_at:
             notes.append(f"Stopped after {self.stopped_at:,} loops, when no further add could change a sum.")
         if self.split:
@@ -121,9 +113,7 @@ class Summation:
             return None
         adder = CudaAdder(self._program, np.zeros(terms.size, np.int64), self.total_loops // self._launches)
         adding = median_milliseconds(gpu, lambda: adder.whole_run(self.total_loops))
-        return adding + (
-            median_milliseconds(gpu, gpu.grouping(terms.index, terms.values)) if self._sorts else 0
-        )
+        return adding + (median_milliseconds(gpu, gpu.grouping(terms.index, terms.values)) if self._sorts else 0)
 
     @property
     def _sorts(self) -> bool:
@@ -143,9 +133,7 @@ class Summation:
             strategy.guaranteed,
             strategy.unproved,
             tolerance,
-            lambda: [
-                self.adder(start, rng) for _ in range(runs if strategy.guarantee is Guarantee.NONE else 1)
-            ],
+            lambda: [self.adder(start, rng) for _ in range(runs if strategy.guarantee is Guarantee.NONE else 1)],
             settled=strategy.settled if running else None,
             cost=1 / 32 if self.backend.gpu else max(running.model_cost if running else 1, 2) / 2,
         )

@@ -17,9 +17,7 @@ def unfinished_output(study: Study, progress: Progress) -> SumOutput | None:
     if not (progress.peek and study.trial.has_sums):
         return None
     sums = study.trial.sums
-    output = SumOutput(
-        sums.name, Problem(sums.problem.exact, sums.problem.accumulator, progress.loops), sums.replay
-    )
+    output = SumOutput(sums.name, Problem(sums.problem.exact, sums.problem.accumulator, progress.loops), sums.replay)
     output.add(progress.peek())
     output.scan = sums.scan
     return output
@@ -67,7 +65,7 @@ def make_frame(number: int, study: Study, view: View, complete: bool, unfinished
         position=plane.position,
         plane=(plane.rows, plane.columns),
         maps=tuple(maps),
-        curve=Curve(*sums.scan.curve(), sums.threshold()) if sums.scan else None,
+        curve=Curve(sums.name, *sums.scan.curve(), sums.threshold()) if sums.scan else None,
         pinned=pinned,
         pinned_cell=plane.cell_of(pinned.element) if pinned else None,
     )

@@ -89,6 +89,7 @@ class Map:
 class Curve:
     """The worst error in ULPs against the total loops."""
 
+    output: str
     loops: Array
     ulps: Array
     threshold: Threshold

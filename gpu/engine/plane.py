@@ -31,10 +31,7 @@ class Plane:
         left, top, right, bottom = 0, 0, self.columns, self.rows
         if view.region and (self.columns > width or self.rows > height):  # a small plane is sent whole
             left, top = min(max(view.region[0], 0), right - 1), min(max(view.region[1], 0), bottom - 1)
-            right, bottom = (
-                min(max(view.region[2], left + 1), right),
-                min(max(view.region[3], top + 1), bottom),
-            )
+            right, bottom = (min(max(view.region[2], left + 1), right), min(max(view.region[3], top + 1), bottom))
         self._stride = stride = max(-(-(right - left) // width), -(-(bottom - top) // height))
         self._left, self._top = left - left % stride, top - top % stride  # so that panning does not shimmer
         self._candidates = self._under_cells(right, bottom)
@@ -68,7 +65,7 @@ class Plane:
     def shrink(self, layer: Layer, mode: str, modes: tuple[str, ...]) -> Map:
         elements = self._worst(layer)
         ordinary = layer.values[layer.marks == Mark.ORDINARY]
-        present = np.flatnonzero(np.bincount(layer.marks))
+        present = np.flatnonzero(np.bincount(layer.marks)).tolist()
         return Map(
             title=layer.title,
             mode=mode,
@@ -84,6 +81,6 @@ class Plane:
             high=float(ordinary.max()) if len(ordinary) else 0.0,
             unit=layer.unit,
             note=layer.note,
-            legend={int(mark): layer.legend.get(Mark(mark), "") for mark in present},
+            legend={mark: layer.legend.get(Mark(mark), "") for mark in present},
             frontier=layer.frontier,
         )

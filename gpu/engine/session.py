@@ -68,9 +68,7 @@ class Session:
                     if self._shown:
                         self._stop(self._shown)
                     self._report(m.Status(message.number, "Preparing"))
-                    self._job = _Job(
-                        message.number, Study(message.request, self._cache), message.request.runs
-                    )
+                    self._job = _Job(message.number, Study(message.request, self._cache), message.request.runs)
                 case m.View():
                     self._view, self._changed = message, True
                 case m.Drawn():
@@ -138,10 +136,7 @@ class Session:
         if "runs" not in job.tasks:
             owed = study.runs < job.wanted_runs
             if owed or (
-                self._live
-                and self._window_ready
-                and not self._changed
-                and now >= self._last_run + _LIVE_PERIOD
+                self._live and self._window_ready and not self._changed and now >= self._last_run + _LIVE_PERIOD
             ):
                 self._last_run = now
                 job.tasks["runs"] = _Task(self._runs(job, max(job.wanted_runs, study.runs + 1)), awaited=owed)
@@ -159,9 +154,7 @@ class Session:
         while study.runs < until:
             for progress in study.add_run():
                 fraction = (study.runs - first + progress.fraction) / (until - first)
-                yield Progress(
-                    f"Run {study.runs + 1:,} of {until:,}", fraction, progress.loops, progress.peek
-                )
+                yield Progress(f"Run {study.runs + 1:,} of {until:,}", fraction, progress.loops, progress.peek)
             job.unfinished, self._changed = None, True
             if study.runs == until or time.monotonic() - judged > 2 * _HEAD_START:
                 for progress in study.diagnose():
@@ -213,9 +206,7 @@ class Session:
         if progress := task.progress:
             elapsed = now - task.began
             left = (
-                elapsed * (1 - progress.fraction) / progress.fraction
-                if progress.fraction and elapsed > 0.5
-                else None
+                elapsed * (1 - progress.fraction) / progress.fraction if progress.fraction and elapsed > 0.5 else None
             )
             self._report(m.Status(job.number, progress.task, float(progress.fraction), left))
         runs = job.tasks.get("runs")

@@ -55,10 +55,7 @@ class Decoder:
             middle = _LENGTHS.size + header_size
             if len(self._buffer) < middle + payload_size:
                 return
-            header, payload = (
-                self._buffer[_LENGTHS.size : middle],
-                self._buffer[middle : middle + payload_size],
-            )
+            header, payload = (self._buffer[_LENGTHS.size : middle], self._buffer[middle : middle + payload_size])
             del self._buffer[: middle + payload_size]
             yield self._decode(header, payload)
 
@@ -67,9 +64,7 @@ class Decoder:
             shape = reference["shape"]
             if reference["dtype"] not in _ARRAY_TYPES or min(shape, default=0) < 0:
                 raise ValueError("an array of an unknown type or shape")
-            return np.frombuffer(payload, reference["dtype"], math.prod(shape), reference["offset"]).reshape(
-                shape
-            )
+            return np.frombuffer(payload, reference["dtype"], math.prod(shape), reference["offset"]).reshape(shape)
 
         try:
             envelope = msgspec.json.decode(header, type=_Envelope)

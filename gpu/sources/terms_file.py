@@ -23,9 +23,7 @@ def _archive(path: str) -> Iterator[zipfile.ZipFile]:
         with zipfile.ZipFile(path) as archive:
             names = [name.removesuffix(".npy") for name in archive.namelist()]
             if not {"index", "values"} <= set(names):
-                raise InputError(
-                    f"{path} must hold `index` and `values`; it holds: {', '.join(names) or 'nothing'}."
-                )
+                raise InputError(f"{path} must hold `index` and `values`; it holds: {', '.join(names) or 'nothing'}.")
             yield archive
     except InputError:
         raise
@@ -38,9 +36,7 @@ def _archive(path: str) -> Iterator[zipfile.ZipFile]:
 def _header(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.dtype[Any]]:
     with archive.open(f"{name}.npy") as member:
         old = np.lib.format.read_magic(member) == (1, 0)
-        shape, _, dtype = (
-            np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-        )(member)
+        shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(member)
     return shape, dtype
 
 
@@ -64,12 +60,8 @@ def terms_dtype(path: str) -> str:
 
 def _not_numbers(path: str, dtype: np.dtype[Any]) -> InputError:
     if dtype.kind == "V" and dtype.itemsize == 2:
-        return InputError(
-            f"{path} holds untyped two-byte values, as NumPy saves bfloat16. Give --dtype bfloat16."
-        )
-    return InputError(
-        f"{path} holds values of type {dtype}. Allowed: integers, {', '.join(list(DTYPES)[:4])}."
-    )
+        return InputError(f"{path} holds untyped two-byte values, as NumPy saves bfloat16. Give --dtype bfloat16.")
+    return InputError(f"{path} holds values of type {dtype}. Allowed: integers, {', '.join(list(DTYPES)[:4])}.")
 
 
 def read_terms(path: str, two_byte_format: Format | None = None) -> Terms:
@@ -84,9 +76,7 @@ def read_terms(path: str, two_byte_format: Format | None = None) -> Terms:
         raise InputError(
             f"{path} has {len(index):,} indices and {len(values):,} values; it needs one of each per term."
         )
-    if index.dtype.kind not in "iu" or (
-        sides is not None and (sides.dtype.kind not in "iu" or (sides < 1).any())
-    ):
+    if index.dtype.kind not in "iu" or (sides is not None and (sides.dtype.kind not in "iu" or (sides < 1).any())):
         raise InputError(f"{path}: `index` must hold integers, and `shape`, if present, positive integers.")
     shape = (min(max(int(index.max()), 0) + 1, _MAX_ELEMENTS),) if sides is None else tuple(map(int, sides))
     size = min(math.prod(shape), _MAX_ELEMENTS)
@@ -102,14 +92,10 @@ def convert(values: Array, fmt: Format, what: str) -> tuple[Array, list[str]]:
     """The user's numbers in the experiment's dtype, with a remark if that changed any."""
     if not fmt.is_float:
         whole = np.rint(values) if values.dtype.kind not in "iub" else values
-        if not (
-            np.isfinite(whole).all() and fmt.lowest <= int(whole.min()) and int(whole.max()) <= fmt.largest
-        ):
+        if not (np.isfinite(whole).all() and fmt.lowest <= int(whole.min()) and int(whole.max()) <= fmt.largest):
             raise InputError(f"{what} has values outside the range of {fmt.name}. Choose a wider dtype.")
         result = whole.astype(fmt.dtype)
     else:
         result = fmt.round(values.astype(np.float64) if fmt.bits == 16 else values)
     changed = int((~same(result.astype(values.dtype), values)).sum())
-    return result, [f"{changed:,} of {values.size:,} values of {what} were rounded to {fmt.name}."] * bool(
-        changed
-    )
+    return result, [f"{changed:,} of {values.size:,} values of {what} were rounded to {fmt.name}."] * bool(changed)

@@ -86,9 +86,7 @@ class AddingStrategy(Strategy, ABC):
 
     @cached_property
     def guaranteed(self) -> Array:
-        return (
-            np.zeros(self.terms.size, np.int64) if self.unproved else self.accumulator.guaranteed(self.exact)
-        )
+        return np.zeros(self.terms.size, np.int64) if self.unproved else self.accumulator.guaranteed(self.exact)
 
     @property
     def retries(self) -> bool:

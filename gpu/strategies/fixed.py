@@ -41,9 +41,7 @@ class Fixed(AddingStrategy):
     def _top(self) -> int:
         """Every partial sum is below 2**top."""
         exact = self.exact
-        digits = np.maximum(
-            *(side.times(self.total_loops).digits for side in (exact.positive, exact.negative))
-        )
+        digits = np.maximum(*(side.times(self.total_loops).digits for side in (exact.positive, exact.negative)))
         row = max(np.flatnonzero(digits.any(axis=1)), default=0)
         return int(exact.sum.low + DIGIT * row + int(digits[row].max(initial=0)).bit_length())
 

@@ -46,8 +46,7 @@ def fold(terms: Terms, step: Callable[..., tuple[Any, ...]]) -> Stepper:
     widths = np.searchsorted(-counts, -np.arange(shared))
     ranks = [values[starts[:width] + rank] for rank, width in enumerate(widths)]
     tails = [
-        values[start + shared : start + count]
-        for start, count in zip(starts[:_SCALAR_ELEMENTS], counts, strict=False)
+        values[start + shared : start + count] for start, count in zip(starts[:_SCALAR_ELEMENTS], counts, strict=False)
     ]
 
     def add(state: Array, loops: int) -> None:

@@ -36,9 +36,7 @@ class RunningSum(AddingStrategy):
     @cached_property
     def widened(self) -> Terms:
         fmt = self.accumulator.format
-        return (
-            self.terms if fmt == self.format else self.terms.with_values(self.terms.values.astype(fmt.dtype))
-        )
+        return self.terms if fmt == self.format else self.terms.with_values(self.terms.values.astype(fmt.dtype))
 
     def state(self, start: Array) -> Array:
         state = np.zeros((self.state_rows, self.terms.size), self.accumulator.format.dtype)
@@ -63,9 +61,7 @@ class RunningSum(AddingStrategy):
         return self.accumulator.format == self.format
 
     def extra_bytes(self) -> int:
-        return (
-            (self.state_rows - self.adds_in_place) * self.terms.size * self.accumulator.format.dtype.itemsize
-        )
+        return (self.state_rows - self.adds_in_place) * self.terms.size * self.accumulator.format.dtype.itemsize
 
 
 class _Model:

@@ -76,12 +76,7 @@ class Compaction(Workload):
         require_room(size, size)
         self.values = experiment.format.sample(rng.random(size), 1000)
         thread, luck = np.arange(size), rng.random(size)
-        predicates = {
-            "odd": thread % 2 == 1,
-            "third": thread % 3 == 0,
-            "half": luck < 1 / 2,
-            "rare": luck < 1 / 16,
-        }
+        predicates = {"odd": thread % 2 == 1, "third": thread % 3 == 0, "half": luck < 1 / 2, "rare": luck < 1 / 16}
         self.passes: Array = predicates.get(str(experiment.settings["predicate"]), np.ones(size, bool))
         survivors = int(self.passes.sum())
         self.ones = ExactSum(Terms((1,), np.zeros(survivors, np.int64), np.ones(survivors, np.int32)))
@@ -152,9 +147,7 @@ class _CompactionTrial(Trial):
     def _sum_of(self, slots: Array) -> Summation:
         used = slots[: len(self._slots.stable)]
         filled = np.flatnonzero(used != EMPTY)
-        terms = Terms(
-            (max(-(-len(used) // _GROUP), 1),), filled // _GROUP, self._workload.values[used[filled]]
-        )
+        terms = Terms((max(-(-len(used) // _GROUP), 1),), filled // _GROUP, self._workload.values[used[filled]])
         check_adds(terms, self._experiment)
         serial = Serial(ExactSum(terms), self._experiment.total_loops, {})
         return Summation(self._backend, serial, launches=self._experiment.launches)

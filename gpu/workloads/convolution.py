@@ -57,11 +57,7 @@ class Convolution(AddingWorkload):
             applies=lambda settings: settings["filter"] in _FILTERS,
         ),
         Parameter(
-            "picture_size",
-            "A larger picture is shrunk to this side.",
-            192,
-            limits=(1, 32_768),
-            applies=_uses_picture,
+            "picture_size", "A larger picture is shrunk to this side.", 192, limits=(1, 32_768), applies=_uses_picture
         ),
     )
     presets: ClassVar = {"convolution, one warp per output": ("atomic", {"layout": "per-output"})}
@@ -80,8 +76,7 @@ class Convolution(AddingWorkload):
                 own[role], remarks = read_matrix(str(settings[role]), experiment.whole("picture_size"))
                 self.remarks += remarks
         image_shape, filter_shape = (
-            own[role].shape if role in own else (experiment.whole(f"{role}_size"),) * 2
-            for role in ("image", "filter")
+            own[role].shape if role in own else (experiment.whole(f"{role}_size"),) * 2 for role in ("image", "filter")
         )
         shape = _output_shape(image_shape, filter_shape)
         outputs, taps = shape[0] * shape[1], filter_shape[0] * filter_shape[1]
@@ -99,9 +94,7 @@ class Convolution(AddingWorkload):
         span = -(-(taps if per_output else outputs) // WARP) * WARP
         tap, output = np.arange(taps)[:, None], np.arange(outputs)
         threads = output * span + tap if per_output else tap * span + output
-        terms = replace(
-            terms, threads=threads.ravel(), block_span=span, rows_per_warp=WARP if per_output else 1
-        )
+        terms = replace(terms, threads=threads.ravel(), block_span=span, rows_per_warp=WARP if per_output else 1)
 
         fields = (image, weights, image_shape[1], *filter_shape, shape[1], outputs, int(per_output))
         blocks, size = (outputs, min(taps, _MOST_THREADS)) if per_output else (taps, _THREADS)

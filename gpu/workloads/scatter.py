@@ -22,11 +22,7 @@ class Scatter(AddingWorkload):
         Parameter("size", "How many terms there are.", 262_144, limits=(1, 2**31 - 1), generated=True),
         Parameter("cells", "How many cells they go to.", 4096, limits=(1, 2**31 - 1), generated=True),
         Parameter(
-            "indices",
-            "skewed sends most terms to a few cells.",
-            "uniform",
-            ("uniform", "skewed"),
-            generated=True,
+            "indices", "skewed sends most terms to a few cells.", "uniform", ("uniform", "skewed"), generated=True
         ),
         data_parameter("normal"),
         BLOCK,
@@ -45,9 +41,7 @@ class Scatter(AddingWorkload):
             shape, (index, values) = (experiment.whole("cells"),), _generate(experiment, rng)
         block, count = experiment.whole("block"), len(values)
         fields = (values, index.astype(np.int32), count)
-        launch = Launch(
-            "scatter.cuh", experiment.format, fields, max(-(-count // block), 1), block, needs_sorting=True
-        )
+        launch = Launch("scatter.cuh", experiment.format, fields, max(-(-count // block), 1), block, needs_sorting=True)
         return Terms(shape, index, values, block_span=block), launch
 
 

@@ -20,17 +20,10 @@ class Stamp(AddingWorkload):
     parameters = (
         Parameter("particles", "How many particles there are.", 24_000, limits=(1, 2**31 - 1)),
         Parameter(
-            "clustering",
-            "The percentage of particles in the spiral; the rest lie anywhere.",
-            96,
-            limits=(0, 100),
+            "clustering", "The percentage of particles in the spiral; the rest lie anywhere.", 96, limits=(0, 100)
         ),
-        Parameter(
-            "radius", "The stamp's radius in cells. What falls off the grid is left out.", 2, limits=(0, 32)
-        ),
-        Parameter(
-            "grid", "The grid's width and height in cells. It is an eighth as deep.", 96, limits=(1, 2048)
-        ),
+        Parameter("radius", "The stamp's radius in cells. What falls off the grid is left out.", 2, limits=(0, 32)),
+        Parameter("grid", "The grid's width and height in cells. It is an eighth as deep.", 96, limits=(1, 2048)),
         BLOCK,
     )
 

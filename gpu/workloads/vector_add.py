@@ -1,6 +1,6 @@
 """Three arrays added element by element, with two bugs that have nothing to do with rounding."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -106,17 +106,9 @@ class _VectorAddTrial(Trial):
         gpu, total, per_launch = self._gpu, self._experiment.total_loops, self._experiment.loops
         assert gpu
         out, gave_up = gpu.upload(prefill), gpu.upload(np.zeros(1, np.int32))
-        job = (
-            *map(gpu.upload, self._arrays),
-            out,
-            gave_up,
-            self._length,
-            self._stride,
-            _GPU_PATIENCE_SECONDS * 10**9,
-        )
-        self._launch = lambda done, loops: gpu.launch(
-            self.source, "vector_add", self._blocks, self._block, job, done, loops
-        )
+        a, b, c = map(gpu.upload, self._arrays)
+        job = (a, b, c, out, gave_up, self._length, self._stride, _GPU_PATIENCE_SECONDS * 10**9)
+        self._launch = partial(gpu.launch, self.source, "vector_add", self._blocks, self._block, job)
         done = 0
         while done < total:
             loops = min(per_launch - done % per_launch, self._most_loops)
@@ -124,9 +116,7 @@ class _VectorAddTrial(Trial):
             self._launch(done, loops)
             yield from wait_until(gpu.idle, self._timeout, "the kernel")
             if gave_up.download()[0]:
-                raise TimeLimitError(
-                    f"Time-out: the kernel was still in its loop after {_GPU_PATIENCE_SECONDS} s."
-                )
+                raise TimeLimitError(f"Time-out: the kernel was still in its loop after {_GPU_PATIENCE_SECONDS} s.")
             done += loops
             yield Progress("Adding", done / total, done, out.download)
         return out.download()

@@ -1,0 +1,256 @@
+import math
+
+import numpy as np
+import pytest
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QGuiApplication
+
+import lab
+from driver import LEFT
+from ulpscope.gpu.analysis.maps import Mark
+from ulpscope.gui.board import SourceDialog
+from ulpscope.gui.colours import MARKS
+from ulpscope.gui.heatmap import frontier_lines
+from ulpscope.gui.theme import THEME
+
+RESULT, ERROR, SPREAD, THRESHOLD = range(4)
+ZERO = MARKS[Mark.ZERO][0]
+
+
+def test_the_window_opens_on_the_classic(open_window, backend):
+    user = open_window("convolution", backend)
+    user.settle()
+    assert user.headline == "Rounding, order-dependent: 252 of 784 elements are wrong. Exact up to 701 loops."
+    assert (user.window.banner.device.text() == "CPU, simulated order") == (backend == "cpu")
+    assert user.drawn(ERROR, 5, 5) == user.drawn(SPREAD, 5, 5) == QColor(ZERO) != user.drawn(SPREAD, 24, 5)
+    assert user.drawn(RESULT, 25, 3).lightness() > user.drawn(RESULT, 2, 3).lightness()
+    assert frontier_lines(user.heatmap(THRESHOLD).shown).tolist() == [[x, 19, x + 1, 19] for x in range(28)]
+    assert user.drawn(THRESHOLD, 18.5, 9) == QColor("white")
+    assert user.window.curve.markers["first loss"].value() == math.log10(702)
+
+
+def test_the_maps_follow_the_controls(open_window, backend):
+    user = open_window("convolution", backend)
+    user.type(user.controls.loops.entry, "701")
+    user.settle()
+    assert user.cells_not(ERROR, ZERO) == [] and user.heatmap(SPREAD).shown.note == "identical in 8 runs"
+    user.type(user.controls.loops.entry, "351")
+    user.type(user.controls.launches, "2")
+    user.choose(user.controls.fields["layout"], "per-output")
+    user.settle()
+    assert user.cells_not(ERROR, ZERO) == [783]
+    user.choose(user.controls.dtype, "float64")
+    user.settle()
+    assert user.cells_not(ERROR, ZERO) == []
+    user.choose(user.controls.dtype, "float16")
+    user.settle()
+    assert user.drawn(RESULT, 20, 5) == QColor(MARKS[Mark.INFINITE][0]) and user.headline.startswith("Overflow")
+    user.choose(user.controls.dtype, "float32")
+    user.settle()
+    user.click(user.window.banner.remedy)
+    assert user.settle().request.experiment.strategy == "exact" and user.headline.startswith("Exact")
+
+
+def test_the_slider_and_the_curve_set_the_loops(open_window):
+    user = open_window()
+    for _ in range(2):
+        user.qtbot.keyClick(user.controls.loops.slider, Qt.Key.Key_PageDown)
+    assert user.settle().request.experiment.loops == 100
+    plot = user.window.curve.plot
+    for wanted, low, high in ((5000, 4800, 5200), (695, 702, 702)):  # the second is near enough to snap
+        point = plot.mapFromScene(plot.getViewBox().mapViewToScene(QPointF(math.log10(wanted), 1)))
+        user.qtbot.mouseClick(plot.viewport(), LEFT, pos=point)
+        assert low <= user.settle().request.experiment.loops <= high
+
+
+def test_jumping_to_float64s_threshold_says_what_was_skipped(open_window, backend):
+    user = open_window("convolution", backend, dtype="float64")
+    user.settle()
+    user.click(user.window.jump)
+    assert 0 < user.settle().request.experiment.loops - 376_476_457_878 <= 8
+    assert "Skipped the exact part" in user.window.banner.notes.text()
+
+
+def test_live_pause_step_and_two_runs(open_window, backend):
+    user = open_window("convolution", backend, live=True)
+    user.until(lambda: user.window.frame.runs > 20)
+    user.press(Qt.Key.Key_Space)
+    user.choose(user.window.maps.panels[SPREAD].mode, "two runs")
+    user.type(user.window.maps.pair[1], "5")
+    runs = user.settle().runs
+    user.qtbot.wait(200)
+    assert user.window.frame.runs == runs
+    user.click(user.controls.step)
+    user.until(lambda: user.window.frame.runs > runs)
+    assert user.controls.run_count.text() == f"{runs + 1} runs"
+    shown = user.heatmap(SPREAD).shown
+    assert shown.title == "Run 5 − run 1" and shown.values.min() < 0 < shown.values.max()
+    if backend == "cpu":
+        kept = lab.study().trial.sums.stats.kept
+        assert np.array_equal(shown.values.ravel(), kept[5].values - kept[1].values)
+
+
+def test_hover_pin_and_keys(open_window):
+    recorded = np.load(lab.DATA / "convolution-h100.npy")
+    user = open_window(layout="per-output")
+    user.settle()
+    value, exact = int(recorded[27, 27]), 23_925_000
+    user.qtbot.mouseMove(user.heatmap(ERROR).viewport(), user.point(ERROR, 27, 27))
+    expected = f"[27, 27]   value {value}   exact {exact}   error {value - exact}   ULPs {(value - exact) // 2}"
+    user.until(lambda: user.window.status.reading.text() == expected)
+
+    user.qtbot.mouseClick(user.heatmap(RESULT).viewport(), LEFT, pos=user.point(RESULT, 27, 27))
+    user.settle()
+    inspector = user.window.inspector
+    assert (inspector.place.text(), inspector.text("guaranteed")) == ("[27, 27]", "701 loops")
+    differing = int(recorded[27, 27].view(np.uint32) ^ np.float32(exact).view(np.uint32))
+    picture = inspector.bits.grab().toImage()
+    red = [
+        picture.pixelColor(inspector.bits.cell(bit).toRect().center().x(), inspector.bits.cell(bit).toRect().top() + 1)
+        == QColor(THEME.bad)
+        for bit in range(32)
+    ]
+    assert red == [bool(differing >> bit & 1) for bit in range(32)]
+    assert list(inspector.histogram.bars.opts["height"]) == [8]
+
+    user.press(Qt.Key.Key_F)
+    assert user.settle().pinned.element == 532
+    user.press(Qt.Key.Key_W)
+    true = 25_000.0 * np.add.outer(32 * np.arange(2, 30), np.arange(2, 30))
+    assert user.settle().pinned.element == np.abs(recorded - true).argmax()
+
+
+def test_zoom_is_shared_and_prints_values(open_window):
+    user = open_window()
+    user.heatmap(RESULT).box.setRange(QRectF(3, 3, 3, 3))
+    user.heatmap(RESULT).box.sigRangeChangedManually.emit([True, True])
+    user.settle()
+    assert user.heatmap(THRESHOLD).box.viewRect().height() < 4
+    cell = user.heatmap(RESULT).to_pixels().mapRect(QRectF(4.1, 4.1, 0.8, 0.8)).toRect()
+    picture = user.heatmap(RESULT).viewport().grab(cell).toImage()
+    assert len({picture.pixel(x, picture.height() // 2) for x in range(picture.width())}) > 2
+    user.press(Qt.Key.Key_0)
+    assert user.heatmap(THRESHOLD).box.viewRect().height() > 28
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "words"),
+    [
+        ("loops", "0", "from 1 to"),
+        ("filter_size", "40", "larger than the image"),
+        ("image_size", "30000", "will not fit in memory"),
+    ],
+)
+def test_bad_input_keeps_the_last_good_picture(open_window, field, text, words):
+    user = open_window()
+    good = user.settle()
+    entry = user.controls.loops.entry if field == "loops" else user.controls.fields[field]
+    before = entry.text()
+    user.type(entry, text)
+    user.until(lambda: words in user.problem)
+    assert user.window.frame.request == good.request and "252 of 784" in user.headline
+    assert not user.window.status.busy.isVisible()
+    user.type(entry, before)
+    assert user.settle().number > good.number and not user.problem
+
+
+def test_long_work_shows_progress_and_can_be_cancelled(open_window):
+    user = open_window()
+    user.choose(user.controls.strategy, "kahan")
+    user.type(user.controls.loops.entry, "1e9")
+    user.until(lambda: user.window.frame.partial_loops and "left" in user.window.status.task.text())
+    assert user.headline.startswith("After ") and "of 1,000,000,000 loops" in user.headline
+    user.click(user.window.status.cancel)
+    user.until(lambda: not user.window.status.busy.isVisible())
+    user.type(user.controls.loops.entry, "10")
+    assert user.settle(complete=False).request.experiment.loops == 10
+
+
+def test_a_killed_engine_is_restarted_with_the_settings(open_window, backend):
+    user = open_window("convolution", backend)
+    user.type(user.controls.loops.entry, "900")
+    before, process = user.settle(), user.window.engine.process
+    first = process.processId()
+    process.kill()
+    user.until(lambda: "restarted" in user.problem and user.window.frame is not before)
+    assert user.settle().request == before.request and process.processId() not in (0, first)
+
+
+def test_a_time_out_is_reported_and_the_next_run_works(open_window, backend):
+    user = open_window("vector-add", backend, timeout=0.3)
+    user.choose(user.controls.fields["fault"], "endless")
+    user.until(lambda: user.problem.startswith("Time-out"))
+    user.choose(user.controls.fields["fault"], "unwritten")
+    user.settle()
+    assert user.drawn(RESULT, 9, 9) == QColor(MARKS[Mark.UNWRITTEN][0])
+
+
+def test_meaningless_choices_are_greyed_with_the_reason(open_window):
+    user = open_window(dtype="int32")
+    items = [user.controls.strategy.model().item(row) for row in range(user.controls.strategy.count())]
+    greyed = {item.text(): item.toolTip() for item in items if not item.isEnabled()}
+    assert list(greyed) == ["fixed", "kahan", "exact"] and "nothing to compensate" in greyed["kahan"]
+
+
+def test_compaction(open_window, backend):
+    user = open_window("convolution", backend)
+    user.choose(user.controls.example, "compaction")
+    user.settle()
+    assert user.headline.startswith("Same set, another order")
+    assert all(user.cells_not(panel, MARKS[Mark.UNUSED][0]) == list(range(2048)) for panel in range(4))
+    tabs = user.window.slices.outputs
+    user.qtbot.mouseClick(tabs, LEFT, pos=tabs.tabRect(2).center())
+    assert user.settle().output == "sum"
+    assert all(Mark.ORDINARY in user.heatmap(panel).shown.legend for panel in range(4))
+    user.qtbot.mouseClick(tabs, LEFT, pos=tabs.tabRect(0).center())
+    user.choose(user.controls.fields["fault"], "racy-counter")
+    user.settle()
+    assert "entries missing or doubled" in user.headline
+
+
+def test_stamp_slices_and_projection(open_window, backend):
+    options = {"strategy": "serial", "particles": 400, "grid": 32}
+    grid = lab.values("stamp", **options).reshape(4, 32, 32)
+    user = open_window("stamp", backend, **options)
+    user.settle()
+    user.qtbot.keyClick(user.window.slices.sliders[0], Qt.Key.Key_Home)
+    assert np.array_equal(user.settle().maps[RESULT].values, grid[0])
+    user.click(user.window.slices.project)
+    assert np.array_equal(user.settle().maps[RESULT].values, grid.max(axis=0))
+
+
+def test_reduction_is_a_histogram(open_window):
+    user = open_window("reduction", size=4000, runs=30)
+    user.settle()
+    histogram = user.window.histogram
+    assert histogram.isVisible() and histogram.exact.isVisible() and not user.window.maps.isVisible()
+    assert sum(histogram.bars.opts["height"]) == 30 > max(histogram.bars.opts["height"])
+
+
+def test_counting_the_adds(open_window, backend):
+    user = open_window("convolution", backend, loops=10)
+    user.click(user.controls.count_adds)
+    assert user.settle().maps[ERROR].note == "none missing of 196,000 adds"
+    user.choose(user.controls.strategy, "racy")
+    user.settle()
+    assert len(user.cells_not(ERROR, ZERO)) == 784
+
+
+def test_the_board_sorts_recommends_and_shows_source(open_window, backend):
+    user = open_window("convolution", backend, runs=2)
+    view = user.window.board
+    user.press(Qt.Key.Key_B)
+    user.until(lambda: view.board)
+    assert (
+        view.model.headerData(6, Qt.Orientation.Horizontal) == {"cpu": "CPU model time", "cuda": "Kernel time"}[backend]
+    )
+    view.table.sortByColumn(2, Qt.SortOrder.DescendingOrder)
+    assert view.model.item(0, 0).text() == "racy"
+    user.choose(view.need, "correctly rounded")
+    chosen = view.selected()
+    assert chosen.wrong == 0 and chosen.strategy in view.advice.text()
+    user.click(view.source)
+    user.click(view.findChild(SourceDialog).copy)
+    assert "struct Strategy" in QGuiApplication.clipboard().text()
+    user.click(view.use)
+    assert user.settle(complete=False).request.experiment.strategy == chosen.strategy and view.board
