@@ -1,0 +1,1 @@
+"""Numbers that were printed or saved as text."""
