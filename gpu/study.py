@@ -9,7 +9,7 @@ from ulpscope.gpu.analysis.findings import combine_faults
 from ulpscope.gpu.analysis.report import OutputReport, Report, ThresholdReport
 from ulpscope.gpu.analysis.threshold import Scan, default_tolerance
 from ulpscope.gpu.backends.choose import choose_backend
-from ulpscope.gpu.request import Request
+from ulpscope.gpu.request import DEFAULT_RUNS, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.strategies.base import Guarantee
 from ulpscope.gpu.work import Progress, Work
@@ -78,8 +78,9 @@ class Study:
         exact, tolerance = summation.strategy.exact, request.tolerance_ulps
         tolerance = default_tolerance(exact) if tolerance is None else tolerance
         rng = np.random.default_rng([experiment.seed, _SCAN_STREAM])
-        key = (exact, experiment.strategy, summation.problem.accumulator, self.backend, tolerance, request.runs)
-        scan = self.trial.sums.scan = self._cache.scan.get(key, lambda: summation.scan(tolerance, request.runs, rng))
+        runs = min(request.runs, DEFAULT_RUNS)  # more would make a long scan longer for very little
+        key = (exact, experiment.strategy, summation.problem.accumulator, self.backend, tolerance, runs)
+        scan = self.trial.sums.scan = self._cache.scan.get(key, lambda: summation.scan(tolerance, runs, rng))
         return scan.extend(reach or scan.usual_reach(experiment.total_loops))
 
     def origin(self) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class EngineClient(QObject):
         self._patience.stop()
         self.process.blockSignals(True)
         self.process.kill()
-        self.process.waitForFinished(1000)
+        self.process.waitForFinished(5000)  # the driver takes a moment to free a CUDA context
 
     def _write(self, message: m.ToEngine) -> None:
         if self.process.state() != QProcess.ProcessState.NotRunning:

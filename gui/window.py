@@ -131,6 +131,7 @@ class Window(QMainWindow):
                 action.triggered.connect(lambda _=False, act=act: act())
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        self.hide()
         self.engine.close()
         super().closeEvent(event)
 

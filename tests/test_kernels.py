@@ -7,7 +7,7 @@ import pytest
 
 import lab
 from ulpscope.gpu.backends import choose
-from ulpscope.gpu.backends.source import adding_source
+from ulpscope.gpu.backends.source import adding_source, delay_source
 from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.experiment import strategies_for
 from ulpscope.gpu.formats import DTYPES
@@ -19,6 +19,7 @@ TINY = {"stamp": {"particles": 5, "grid": 4}, "reduction": {"size": 5}, "scatter
 
 
 def sources():
+    yield delay_source()
     for workload in workloads():
         for strategy in strategies_for(workload):
             for dtype, fmt in DTYPES.items():

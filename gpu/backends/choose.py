@@ -6,9 +6,8 @@ import sys
 from functools import cache
 
 from ulpscope.gpu.backends.base import Backend
-from ulpscope.gpu.backends.source import assemble
+from ulpscope.gpu.backends.source import delay_source
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.formats import DTYPES
 
 
 def driver_version() -> int | None:
@@ -41,7 +40,7 @@ def probe() -> Backend:
         from ulpscope.gpu.backends.device import Device
 
         device = Device()
-        device.load(assemble({"value_t": DTYPES["float32"]}, []))
+        device.load(delay_source())  # shows that NVRTC and the driver agree on this GPU
     except (ImportError, OSError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
         return Backend(reason=f"CuPy or NVRTC could not be loaded ({cause}). {_install_advice(version)}")

@@ -9,9 +9,11 @@ import cupy
 import numpy as np
 
 from ulpscope.gpu.backends.compiler import cached_cubin, nvrtc_version
+from ulpscope.gpu.backends.source import delay_source
 from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.formats import Array
 
+_HEAD_START_CYCLES = 1_000_000
 _CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 
 
@@ -124,6 +126,7 @@ class Device:
     def milliseconds(self, operation: Callable[[], object]) -> float:
         """The time between CUDA events on either side of what `operation` launches."""
         start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+        self.launch(delay_source(), "delay", 1, 1, _HEAD_START_CYCLES)
         start.record()
         operation()
         stop.record()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
-from ulpscope.gpu.formats import Format
+from ulpscope.gpu.formats import DTYPES, Format
 from ulpscope.gpu.strategies.base import AddingStrategy
 
 _C_TYPES = {
@@ -30,6 +30,10 @@ def assemble(types: Mapping[str, Format], paths: Sequence[str], defines: Sequenc
     lines += [f"#define {name}" for name in defines]
     lines += [f"using {alias} = {_C_TYPES[fmt.name]};" for alias, fmt in types.items()]
     return "\n".join([*lines, "", *map(_read, ["numbers.cuh", *paths])])
+
+
+def delay_source() -> str:
+    return assemble({"value_t": DTYPES["float32"]}, ["delay.cu"])
 
 
 def adding_source(strategy: AddingStrategy, workload: str, term_format: Format, counting: bool = False) -> str:
