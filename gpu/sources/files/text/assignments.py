@@ -12,7 +12,7 @@ from ulpscope.gpu.sources.files.text.printouts import zip_runs
 from ulpscope.gpu.sources.files.text.spelling import NUMBER, Printed, PrintedRun, plain_words
 from ulpscope.gpu.words import counted
 
-_NAME = r"(?<![\w.])(?P<name>[A-Za-z_][\w.]*)"
+_NAME = r"(?<![\w.])(?P<name>[A-Za-z_][\w.]*+)"
 _INDEX = r" *\d{1,18}(?: *, *\d{1,18})* *"
 # A comma belongs to the value only between digits.
 _VALUE = r"[ \t]*(?::?=|:|->)[ \t]*(?P<value>(?:nan\(\w*\)|[^\s,;|()]|(?<=\d),(?=\d))*)"

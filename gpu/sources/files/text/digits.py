@@ -59,19 +59,19 @@ class Digits:
             return None  # PyTorch ends numbers in a bare point only if all of them are whole
         values, finest, most = self.values[self.decimal], int(self.last.min()), int(self.count.max())
         enough = math.ceil(fmt.precision * math.log10(2)) + 1
-        nonzero = self.count > 0
+        nonzero, at_finest = self.count > 0, self.last == finest
+        aligned = len(values) > 1 and at_finest.all()  # as %f writes
         # A writer of the shortest digits that identify a value cuts no number short, the smallest included.
-        uncut = most >= enough - 1 and bool((self.count[nonzero & (self.last == finest)] >= enough - 2).all())
+        uncut = most >= enough - 1 and bool((self.count[nonzero & at_finest] >= enough - 2).all())
         if writer == "numpy":
             fixed = not self.scientific
             # NumPy drops digits that it does not need, so few of them are no sign of a lowered precision.
             if uncut or self._is_exact():
                 finest, most = min(finest, -_NUMPY_DECIMALS), max(most, _NUMPY_DECIMALS + 1)
-        elif uncut and writer != "torch" and self._is_shortest(fmt):
+        elif uncut and writer != "torch" and not aligned and self._is_shortest(fmt):
             return None
         else:
             # Trailing zeros may be missing. The writer's limit is the one that more numbers reach.
-            at_finest = self.last == finest
             fixed = bool(
                 (at_finest.all() and not self.scientific)
                 or at_finest[nonzero].sum() > (self.count[nonzero] == most).sum()
@@ -89,8 +89,9 @@ class Digits:
 
     def _is_shortest(self, fmt: Format) -> bool:
         """Whether every number is what `str` gives for its value."""
-        rounded, places = self.rounded_to(fmt), np.flatnonzero(self.decimal)
-        return all(Decimal(self.words[place]) == Decimal(str(rounded[place])) for place in places)
+        rounded, places = self.rounded_to(fmt), np.flatnonzero(self.decimal).tolist()
+        pairs = ((self.words[place], str(rounded[place])) for place in places)
+        return all(word == shortest or Decimal(word) == Decimal(shortest) for word, shortest in pairs)
 
     def _is_exact(self) -> bool:
         """Whether every number is a binary fraction, as rounded ones seldom all are."""

@@ -14,7 +14,7 @@ from ulpscope.gpu.sources.files.text.tables import is_numbers
 _START = re.compile(
     r"\b(?P<call>tensor|Tensor|array|Array|DeviceArray|matrix|memmap)\(\s*"
     r"|\bnp\.(?P<scalar>b?float\d+|u?int\d+)\((?=[^\[])"
-    r"|(?<![\w\]])(?<!Size\()(?=\[[\[\s]*(?:[-+]?\.?\d|[-+]?(?i:nan|inf|true|false)\b|\]))"
+    r"|(?<![\w\]])(?<!Size\()(?=\[[\[\s]{0,80}+(?:[-+]?\.?\d|[-+]?(?i:nan|inf|true|false)\b|\]))"
 )
 _TOKEN = re.compile(r"[\[\],]|[^\s\[\],]+")
 _SCALAR = re.compile(r"[^\s,()]*")

@@ -21,6 +21,8 @@ from ulpscope.gpu.words import brief
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*[A-Za-z]|[\ufeff\u200b\x1a]")
 _LINE_END = re.compile("\r+\n|[\r\x85\u2028\u2029]")
 _PROMPT = re.compile(r"^(?:>>> .*|In \[\d+\]:.*|Out ?\[\d+\]:(?=\s*(?:\[|[\w.]+\()))", re.MULTILINE)
+# A Python tuple or a C initialiser.
+_OTHER_BRACKETS = re.compile(r"[({][-+.,\d\sef(){}]*[)}];?")
 # The minus sign and full-width forms. Unicode normalisation would also turn 10² into 102.
 _ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
@@ -51,6 +53,8 @@ def read_texts(
 
 def _find(text: str, options: ReadOptions, notes: list[str]) -> list[PrintedRun]:
     text = _PROMPT.sub("", _LINE_END.sub("\n", _INVISIBLE.sub("", text))).translate(_ASCII)
+    if _OTHER_BRACKETS.fullmatch(text.strip()) and "," in text:
+        text = text.translate(str.maketrans("(){}", "[][]"))
     bare_lines = sum(map(is_numbers, text.split("\n")))
     remarks: list[str] = []
     runs = read_indexed(text, options.decimal, remarks) if "=" in text or ":" in text or ">" in text else []

@@ -8,7 +8,7 @@ from ulpscope.gpu.sources.files.failures import Unreadable, shortened
 from ulpscope.gpu.sources.files.options import Shape
 
 _EXPONENT = r"(?:[ed][-+]?\d{1,4})?f?"
-_POINT = rf"(?:\d+(?:\.\d*)?|\.\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d*)?){_EXPONENT}"
+_POINT = rf"(?:\d++(?:\.\d*+)?|\.\d+|[1-9]\d{{0,2}}(?:,\d{{3}})+(?:\.\d*)?){_EXPONENT}"
 _COMMA = rf"(?:\d+(?:,\d+)?|[1-9]\d{{0,2}}(?:\.\d{{3}})+(?:,\d+)?){_EXPONENT}"
 _HEX = r"0x[\da-f]+(?:\.[\da-f]*)?p[-+]?\d{1,4}f?|0x[\da-f]+"
 # The forms with # and brackets are those of Microsoft's C library.
