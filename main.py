@@ -6,7 +6,7 @@ import sys
 import types
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 if __name__ == "__main__":  # run from a checkout, whose folder may have any name
     sys.modules["ulpscope"] = types.ModuleType("ulpscope")
@@ -14,12 +14,38 @@ if __name__ == "__main__":  # run from a checkout, whose folder may have any nam
 
 from ulpscope.gpu.analysis.report import REQUIREMENTS
 from ulpscope.gpu.errors import InputError, UlpscopeError
-from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_request, strategies_for
+from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_inquiry, make_request, strategies_for
 from ulpscope.gpu.formats import DTYPES
 from ulpscope.gpu.parameters import Parameter, parse_whole
-from ulpscope.gpu.request import BACKENDS, DEFAULT_RUNS, DEFAULT_TIMEOUT, Request
+from ulpscope.gpu.request import BACKENDS, DEFAULT_CALL_TIMEOUT, DEFAULT_RUNS, DEFAULT_TIMEOUT, Inquiry, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "dtype": {"help": f"{', '.join(DTYPES)}; for files, the type of raw or untyped data"},
+    "strategy": {"help": "how terms are added or slots claimed; with run, `all` compares them"},
+    "loops": {"metavar": "N", "help": "how often a launch adds every term"},
+    "launches": {"metavar": "N", "help": "launches per run (default 1)"},
+    "seed": {"metavar": "N", "help": "of the inputs and of the CPU's order (default 0)"},
+    "set": {"metavar": "KEY=VALUE", "action": "append", "help": "a parameter; see below"},
+    "runs": {"metavar": "N", "help": f"runs to compare (default {DEFAULT_RUNS})"},
+    "backend": {"help": f"{', '.join(BACKENDS)}: where ulpscope's own kernels run"},
+    "terms": {"metavar": "FILE.npz", "help": "your own `index` and `values`: what is added where"},
+    "timeout": {
+        "metavar": "SECONDS",
+        "help": f"for a call (default {DEFAULT_CALL_TIMEOUT:g}) or a built-in endless loop ({DEFAULT_TIMEOUT:g})",
+    },
+    "tolerance-ulps": {"metavar": "N", "help": "a loss is an error beyond this (default 0 or 16, by the data)"},
+    "reference": {"metavar": "FILE", "help": "the expected result: a file, or FILE.py:FUNCTION"},
+    "shape": {"help": "of raw or flat data, as in 28,28"},
+    "runs-axis": {"metavar": "N", "help": "the axis that counts the runs, when one array holds them all"},
+    "decimal": {"help": "point or comma, where text could mean either"},
+    "json": {"action": "store_true", "help": "print one JSON object"},
+    "require": {"action": "append", "choices": REQUIREMENTS, "help": "exit with status 1 unless this is shown"},
+}
+_OF_EXPERIMENTS = ("strategy", "loops", "launches", "seed", "set")
+_OF_FILES = ("shape", "runs-axis", "decimal")
+_SHARED = ("dtype", "terms", "backend", "timeout")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,11 +54,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _catalogue() -> str:
-    lines = ["workloads, and their parameters for --set:"]
-
     def listed(parameters: Sequence[Parameter]) -> list[str]:
         return [f"    {item.name}={item.default}  ({item.allowed})" for item in parameters]
 
+    lines = ["workloads, and their parameters for --set:"]
     for name, workload in workloads().items():
         lines += ["", f"  {name}: {workload.summary}", f"    strategies: {', '.join(strategies_for(name))}"]
         lines += listed(workload.parameters)
@@ -42,97 +67,121 @@ def _catalogue() -> str:
     return "\n".join(lines)
 
 
-def _add_experiment_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("experiment")
-    group.add_argument("--dtype", help=f"{', '.join(DTYPES)} (default float32)")
-    group.add_argument("--strategy", help="how terms are added or slots claimed; see below")
-    group.add_argument("--loops", metavar="N", help="how often a launch adds every term")
-    group.add_argument("--launches", metavar="N", default=1, help="launches per run (default 1)")
-    group.add_argument("--runs", metavar="N", default=DEFAULT_RUNS, help="runs to compare (default %(default)s)")
-    group.add_argument("--seed", metavar="N", default=0, help="of the inputs and the CPU's order (default 0)")
-    group.add_argument("--backend", default="auto", help=", ".join(BACKENDS))
-    group.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="a parameter; see below")
-    group.add_argument("--terms", metavar="FILE.npz", help="your own `index` and `values`, for scatter")
-    group.add_argument("--timeout", metavar="SECONDS", default=DEFAULT_TIMEOUT, help="for a kernel that may not end")
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="ulpscope", description="Is it my bug or floating point, and what fixes it?")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        formatter = argparse.RawDescriptionHelpFormatter
-        return commands.add_parser(
-            name, help=summary, description=summary, epilog=_catalogue(), formatter_class=formatter
+    def command(name: str, summary: str, *options: str) -> argparse.ArgumentParser:
+        epilog, formatter = _catalogue() if "set" in options else None, argparse.RawDescriptionHelpFormatter
+        sub = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, formatter_class=formatter, allow_abbrev=False
         )
+        for option in (*options, *_SHARED):
+            sub.add_argument(f"--{option}", **_OPTIONS[option])
+        return sub
 
-    view = command("view", "open the window (the default)")
-    view.add_argument("workload", nargs="?", default="convolution")
+    view = command(
+        "view", "open the window (the default)", *_OF_EXPERIMENTS, "runs", "tolerance-ulps", "reference", *_OF_FILES
+    )
+    view.add_argument("subjects", nargs="*", metavar="WORKLOAD | FILE... | FILE.py:FUNCTION")
     view.add_argument("--screenshot", metavar="FILE.png", type=Path, help="save the window after the runs, and exit")
 
-    run = command("run", "run a workload and say whether it repeats, whether it is right, and why")
+    run = command(
+        "run", "run a workload: does it repeat, is it right, and why", *_OF_EXPERIMENTS, "runs", "json", "require"
+    )
+    run.add_argument("workload")
     run.add_argument("--arrays", metavar="FILE.npz", type=Path, help="save each output, with the runs on axis 0")
-    run.add_argument("--require", action="append", default=[], choices=REQUIREMENTS, help="exit 1 unless shown")
     run.add_argument("--count-adds", action="store_true", help="rerun with integer ones, to find missing adds")
     run.add_argument("--source", action="store_true", help="print the strategy's CUDA source instead")
 
-    threshold = command("threshold", "find the loop counts at which precision is lost")
+    threshold = command(
+        "threshold", "find where a workload loses precision", *_OF_EXPERIMENTS, "runs", "tolerance-ulps", "json"
+    )
+    threshold.add_argument("workload")
     threshold.add_argument("--scan-loops", metavar="N", help="scan every element at least this far")
 
-    for each in (run, threshold):
-        each.add_argument("workload")
-        each.add_argument("--json", action="store_true", help="print one JSON object")
-    for each in (view, threshold):
-        each.add_argument("--tolerance-ulps", metavar="N", help="a loss is an error beyond this (default 0 or 16)")
-    for each in (view, run, threshold):
-        _add_experiment_options(each)
-    commands.add_parser("engine")  # started by the window, so not listed
+    judging = ("reference", "json", "require", "tolerance-ulps")
+    compare = command("compare", "judge saved arrays", *judging, *_OF_FILES)
+    compare.add_argument("subjects", nargs="+", metavar="FILE", help="one per run, or a folder of them")
+    check = command("check", "call your function several times, and judge what it returns", *judging, "runs")
+    check.add_argument("subjects", nargs=1, metavar="FILE.py:FUNCTION")
+    for each in (compare, check):
+        each.add_argument("--threshold", action="store_true", help="with --terms, also find their threshold")
+        each.add_argument("--strategy", choices=["all"], help="with --terms, also try every strategy on them")
+
+    # ulpscope starts these two itself, so they are not listed.
+    commands.add_parser("engine")
+    commands.add_parser("call").add_argument("target", nargs=2)
     return parser
 
 
-def _request(args: argparse.Namespace, strategy: str | None) -> Request:
-    if malformed := [pair for pair in args.set if "=" not in pair]:
+def _given(args: argparse.Namespace, *options: str) -> dict[str, Any]:
+    found = {name: getattr(args, name, None) for name in (option.replace("-", "_") for option in options)}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _request(args: argparse.Namespace, workload: str, strategy: str | None) -> Request:
+    if malformed := [pair for pair in args.set or () if "=" not in pair]:
         raise InputError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
-    experiment = make_experiment(
-        args.workload,
-        dtype=args.dtype,
-        strategy=strategy,
-        loops=args.loops,
-        launches=args.launches,
-        seed=args.seed,
-        settings=dict(pair.split("=", 1) for pair in args.set),
-        terms=args.terms,
-    )
-    tolerance = getattr(args, "tolerance_ulps", None)
-    return make_request(
-        experiment, runs=args.runs, backend=args.backend, tolerance_ulps=tolerance, timeout=args.timeout
-    )
+    settings = dict(pair.split("=", 1) for pair in args.set or ())
+    named = _given(args, "dtype", "loops", "launches", "seed", "terms")
+    experiment = make_experiment(workload, strategy=strategy, settings=settings, **named)
+    return make_request(experiment, **_given(args, "runs", "backend", "tolerance-ulps", "timeout"))
+
+
+def _inquiry(args: argparse.Namespace) -> Inquiry:
+    return make_inquiry(args.subjects, **_given(args, *_SHARED, *_OF_FILES, "reference", "runs", "tolerance-ulps"))
+
+
+def _view(args: argparse.Namespace) -> int:
+    from ulpscope.gui.launch import view
+
+    first, *others = args.subjects or ["convolution"]
+    built_in = not others and (first in workloads() or (first.replace("-", "").isalnum() and not Path(first).exists()))
+    if stray := _given(args, *(("reference", *_OF_FILES) if built_in else _OF_EXPERIMENTS)):
+        option = next(iter(stray)).replace("_", "-")
+        raise InputError(f"--{option} does not go with {'a workload' if built_in else 'your own files or function'}.")
+    return view(_request(args, first, args.strategy) if built_in else _inquiry(args), args.screenshot)
+
+
+def _run(args: argparse.Namespace) -> int:
+    from ulpscope.gpu import commands
+
+    if args.strategy == "all":
+        if args.arrays or args.count_adds or args.source:
+            raise InputError("--arrays, --count-adds and --source need one strategy, not all.")
+        keys = {pair.partition("=")[0] for pair in args.set or ()}
+        owners = [name for name, kind in strategies().items() if keys & {item.name for item in kind.parameters}]
+        return commands.run_all(
+            _request(args, args.workload, owners[0] if owners else None), args.json, args.require or ()
+        )
+    request = _request(args, args.workload, args.strategy)
+    if args.source:
+        return commands.source(request)
+    return commands.run(request, args.json, args.require or (), args.arrays, args.count_adds)
 
 
 def _dispatch(args: argparse.Namespace) -> int:
     if args.command == "engine":
         from ulpscope.gpu.engine.server import serve
 
-        return serve()
-    if args.command == "view":
-        from ulpscope.gui.launch import view
+        serve()
+    if args.command == "call":
+        from ulpscope.gpu.sources.calls import serve_calls
 
-        return view(_request(args, args.strategy), args.screenshot)
+        serve_calls(Path(args.target[0]), args.target[1])
+    if args.command in ("view", "run"):
+        return _view(args) if args.command == "view" else _run(args)
 
     from ulpscope.gpu import commands
 
     if args.command == "threshold":
         reach = None if args.scan_loops is None else parse_whole("--scan-loops", args.scan_loops, 1, MAX_TOTAL_LOOPS)
-        return commands.threshold(_request(args, args.strategy), args.json, reach)
-    if args.strategy == "all":
-        if args.arrays or args.count_adds or args.source:
-            raise InputError("--arrays, --count-adds and --source need one strategy, not all.")
-        keys = {pair.partition("=")[0] for pair in args.set}
-        owners = [name for name, kind in strategies().items() if keys & {item.name for item in kind.parameters}]
-        return commands.run_all(_request(args, owners[0] if owners else None), args.json, args.require)
-    if args.source:
-        return commands.source(_request(args, args.strategy))
-    return commands.run(_request(args, args.strategy), args.json, args.require, args.arrays, args.count_adds)
+        return commands.threshold(_request(args, args.workload, args.strategy), args.json, reach)
+    inquiry = _inquiry(args)
+    if bool(inquiry.target) != (args.command == "check"):
+        raise InputError(f"check takes FILE.py:FUNCTION and compare takes files, so {args.subjects[0]!r} does not fit.")
+    return commands.judge(inquiry, args.json, args.require or (), args.threshold, bool(args.strategy))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

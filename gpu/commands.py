@@ -1,23 +1,26 @@
-"""What `run` and `threshold` do once their arguments are parsed."""
+"""What the commands other than `view` do once their arguments are parsed."""
 
 import json
 import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ulpscope.gpu.analysis.ranking import Board
-from ulpscope.gpu.analysis.report import Origin, Report
+from ulpscope.gpu.analysis.report import Origin, Report, Threshold
 from ulpscope.gpu.board import compare_strategies
-from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.case import Case
+from ulpscope.gpu.errors import InputError, RunError
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.memory import require_memory
-from ulpscope.gpu.request import Request
+from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.study import Study
+from ulpscope.gpu.words import counted
 from ulpscope.gpu.work import Progress, Work, finish
 
 T = TypeVar("T")
@@ -85,6 +88,28 @@ def run(request: Request, as_json: bool, requirements: Sequence[str], arrays: Pa
         _watched(study.diagnose())
         report = study.report()
     _print(report, as_json)
+    return _status(report, requirements)
+
+
+def judge(inquiry: Inquiry, as_json: bool, requirements: Sequence[str], threshold: bool, board: bool) -> int:
+    """`compare` and `check`."""
+    if (threshold or board) and not inquiry.terms:
+        raise InputError("--threshold and --strategy all need --terms.")
+    extras: dict[str, Threshold | Board] = {}
+    with closing(Case.open(inquiry)) as case:
+        report = _watched(case.conclude())
+        if threshold:
+            _watched(case.scan())
+            assert case.sums
+            report, extras["threshold"] = case.report(), case.sums.threshold()
+        if board:
+            extras["board"] = _watched(case.rank())
+    if as_json:
+        print(json.dumps(report.to_dict() | {key: extra.to_dict() for key, extra in extras.items()}, allow_nan=False))
+    else:
+        print(report, *extras.values(), sep="\n\n")
+    if report.stopped:
+        raise RunError(f"{report.stopped}\nThe report covers the {counted(case.runs, 'run')} before that.")
     return _status(report, requirements)
 
 

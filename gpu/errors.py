@@ -15,3 +15,7 @@ class DeviceError(UlpscopeError):
 
 class TimeLimitError(UlpscopeError):
     """A run made no progress for longer than the time limit."""
+
+
+class RunError(InputError):
+    """One of the user's runs failed or does not fit the others. Those before it are still good."""

@@ -1,12 +1,22 @@
 """Turns what the user typed or chose into a checked request."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import DTYPES
 from ulpscope.gpu.parameters import Parameter, Value, parse_whole
-from ulpscope.gpu.request import BACKENDS, DEFAULT_RUNS, DEFAULT_TIMEOUT, Experiment, Request
+from ulpscope.gpu.request import (
+    BACKENDS,
+    DEFAULT_CALL_TIMEOUT,
+    DEFAULT_RUNS,
+    DEFAULT_TIMEOUT,
+    Experiment,
+    Inquiry,
+    Request,
+)
+from ulpscope.gpu.sources.files import DTYPE_NAMES, parse_shape
+from ulpscope.gpu.sources.function import split_target
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
 
@@ -79,6 +89,54 @@ def _parse_real(name: str, text: str | float, low: float, high: float) -> float:
     return number
 
 
+def _optional_tolerance(text: str | float | None) -> float | None:
+    return None if text is None else _parse_real("The tolerance in ULPs", text, 0, 1e18)
+
+
+def _time_limit(text: str | float) -> float:
+    return _parse_real("The time limit in seconds", text, 0.01, 86_400)
+
+
+def make_inquiry(
+    subjects: Sequence[str] = (),
+    *,
+    pasted: Sequence[str] = (),
+    reference: str | None = None,
+    terms: str | None = None,
+    dtype: str | None = None,
+    shape: str | None = None,
+    runs_axis: Value | None = None,
+    decimal: str | None = None,
+    runs: Value = DEFAULT_RUNS,
+    timeout: str | float = DEFAULT_CALL_TIMEOUT,
+    backend: str = "auto",
+    tolerance_ulps: str | float | None = None,
+) -> Inquiry:
+    """`subjects` are files and folders, or one FILE.py:FUNCTION."""
+    target = next((name for name in subjects if split_target(name)), None)
+    if target and len(subjects) > 1:
+        raise InputError(
+            f"{target} is a function, which cannot be compared with files. Make one of them the reference."
+        )
+    if script := next((name for name in (*subjects, reference, terms) if name and name.endswith(".py")), None):
+        raise InputError(f"Name the function to call, as in {script}:FUNCTION.")
+    return Inquiry(
+        files=() if target else tuple(subjects),
+        pasted=tuple(pasted),
+        target=target,
+        reference=reference,
+        terms=terms,
+        dtype=dtype and _one_of("dtype", dtype, DTYPE_NAMES),
+        shape=None if shape is None else parse_shape(shape),
+        runs_axis=None if runs_axis is None else parse_whole("The runs axis", runs_axis, -64, 63),
+        decimal=decimal and _one_of("decimal mark", decimal, ("point", "comma")),
+        runs=parse_whole("runs", runs, 1, MAX_RUNS),
+        timeout=_time_limit(timeout),
+        backend=_one_of("back end", backend, BACKENDS),
+        tolerance_ulps=_optional_tolerance(tolerance_ulps),
+    )
+
+
 def make_request(
     experiment: Experiment,
     *,
@@ -91,6 +149,6 @@ def make_request(
         experiment,
         parse_whole("runs", runs, 1, MAX_RUNS),
         _one_of("back end", backend, BACKENDS),
-        None if tolerance_ulps is None else _parse_real("The tolerance in ULPs", tolerance_ulps, 0, 1e18),
-        _parse_real("The time limit in seconds", timeout, 0.01, 86_400),
+        _optional_tolerance(tolerance_ulps),
+        _time_limit(timeout),
     )

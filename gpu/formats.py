@@ -104,6 +104,8 @@ def difference(a: Array, b: Array) -> Array:
 
 @cache
 def _describe(dtype: np.dtype[Any]) -> Format:
+    if dtype.kind == "b":
+        return Format("bool", np.dtype(np.uint8), False, 1, 0, 0, 1)
     if dtype.kind in "iu":
         whole = np.iinfo(dtype)
         return Format(dtype.name, dtype, False, whole.bits - (whole.min < 0), 0, whole.min, whole.max)

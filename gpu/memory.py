@@ -8,6 +8,7 @@ from ulpscope.gpu.words import byte_size
 # Peak host memory, temporaries included, rounded up.
 BYTES_PER_TERM = 96
 BYTES_PER_ELEMENT = 512
+BYTES_PER_OBSERVED = 200  # an element of the user's own output, with no terms
 
 
 def require_memory(needed: int, what: str) -> None:

@@ -1,6 +1,7 @@
 """What is asked for, frozen. `experiment.py` checks it and fills in the defaults."""
 
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 from typing import Any
 
 from ulpscope.gpu.formats import DTYPES, Format
@@ -8,7 +9,8 @@ from ulpscope.gpu.parameters import Value
 
 BACKENDS = ("auto", "cuda", "cpu")
 DEFAULT_RUNS = 8
-DEFAULT_TIMEOUT = 2.0
+DEFAULT_TIMEOUT = 2.0  # seconds
+DEFAULT_CALL_TIMEOUT = 60.0
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,27 @@ class Request:
     backend: str = "auto"
     tolerance_ulps: float | None = None  # None chooses by the data
     timeout: float = DEFAULT_TIMEOUT  # seconds, for a kernel that may not end
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """A question about the user's own work: files, pasted text or a function."""
+
+    files: tuple[str, ...] = ()
+    pasted: tuple[str, ...] = ()
+    target: str | None = None  # FILE.py:FUNCTION
+    reference: str | None = None  # this and the next are a file or a function
+    terms: str | None = None
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+    runs_axis: int | None = None
+    decimal: str | None = None
+    runs: int = DEFAULT_RUNS  # of a function
+    timeout: float = DEFAULT_CALL_TIMEOUT
+    backend: str = "auto"  # for the threshold and the strategy board
+    tolerance_ulps: float | None = None
+
+    @property
+    def title(self) -> str:
+        names = [PurePath(name).name or name for name in ([self.target] if self.target else self.files)]
+        return ", ".join(names if len(names) < 4 else [names[0], "...", names[-1]]) or "pasted text"

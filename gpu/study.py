@@ -1,4 +1,4 @@
-"""One request, carried out: its runs, its findings and its threshold."""
+"""One built-in experiment, carried out: its runs, its findings and its threshold."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -6,13 +6,15 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ulpscope.gpu.analysis.findings import combine_faults
-from ulpscope.gpu.analysis.report import OutputReport, Report, ThresholdReport
+from ulpscope.gpu.analysis.outputs import Output, SumOutput
+from ulpscope.gpu.analysis.report import Report, ThresholdReport
 from ulpscope.gpu.analysis.threshold import Scan, default_tolerance
 from ulpscope.gpu.backends.choose import choose_backend
+from ulpscope.gpu.investigation import Investigation
 from ulpscope.gpu.request import DEFAULT_RUNS, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.strategies.base import Guarantee
-from ulpscope.gpu.work import Progress, Work
+from ulpscope.gpu.work import Work
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gpu.workloads.base import Workload
 
@@ -40,40 +42,30 @@ class Cache:
         self.scan: _Latest[Scan] = _Latest()
 
 
-class Study:
+class Study(Investigation):
     def __init__(self, request: Request, cache: Cache | None = None) -> None:
+        super().__init__(request.runs)
         self.request, self._cache = request, cache or Cache()
         experiment = request.experiment
         self.backend = choose_backend(request.backend)
         kind = workloads()[experiment.workload]
-        self._data_key = kind.data_key(experiment)
-        self.trial = self._cache.workload.get(self._data_key, lambda: kind(experiment)).trial(request, self.backend)
-        self.runs = 0
-        self._reports: dict[str, OutputReport] = {}
+        self.trial = self._cache.workload.get(kind.data_key(experiment), lambda: kind(experiment)).trial(
+            request, self.backend
+        )
+
+    @property
+    def outputs(self) -> list[Output]:
+        return self.trial.outputs
+
+    @property
+    def sums(self) -> SumOutput | None:
+        return self.trial.sums if self.trial.has_sums else None
 
     def add_run(self) -> Work[None]:
         yield from self.trial.run(np.random.default_rng([self.request.experiment.seed, _RUN_STREAM, self.runs]))
         self.runs += 1
 
-    def diagnose(self) -> Work[None]:
-        """Bring the report up to date with the runs."""
-        reports = {}
-        for output in self.trial.outputs:
-            reports[output.name] = output.report((yield from output.causes()))
-        self._reports = reports
-
-    def complete(self, after_run: Callable[[], None] = lambda: None) -> Work[Report]:
-        """Do the requested runs and judge them."""
-        while self.runs < self.request.runs:
-            for progress in self.add_run():
-                yield Progress(f"Run {self.runs + 1}", (self.runs + progress.fraction) / self.request.runs)
-            after_run()
-            yield Progress(f"Run {self.runs}", self.runs / self.request.runs)
-        yield from self.diagnose()
-        return self.report()
-
     def scan(self, reach: int | None = None) -> Work[None]:
-        """Look for the threshold, after at least one run."""
         request, experiment, summation = self.request, self.request.experiment, self.trial.summation
         exact, tolerance = summation.strategy.exact, request.tolerance_ulps
         tolerance = default_tolerance(exact) if tolerance is None else tolerance
@@ -94,8 +86,7 @@ class Study:
         }
 
     def report(self) -> Report:
-        """As of the latest diagnosis. Before the first, it has counts but no findings."""
-        outputs = self._reports or {item.name: item.report(None) for item in self.trial.outputs if self.runs}
+        outputs = self.output_reports()
         return Report(
             **self.origin(),
             fault=combine_faults([output.fault for output in outputs.values()]) if outputs else None,

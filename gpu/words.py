@@ -1,7 +1,7 @@
 """Numbers as people read them."""
 
 import math
-from decimal import Context, Decimal
+from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 
 Number = Fraction | float  # a float only for NaN, infinity and −0
@@ -32,6 +32,11 @@ def brief(number: float, digits: int = 4) -> str:
         return f"{number:,.0f}"
     mantissa, _, exponent = f"{number:.{digits}g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def brief_above(number: float) -> str:
+    """Three digits that are not less than the number, for a tolerance."""
+    return brief(float(Context(prec=3, rounding=ROUND_CEILING).create_decimal_from_float(number)), 3)
 
 
 def byte_size(count: float) -> str:

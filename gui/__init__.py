@@ -1,3 +1,8 @@
-"""Everything that draws. Nothing here imports CuPy."""
+"""Everything that draws. Nothing here imports CuPy, and importing this loads no Qt.
 
-__all__: list[str] = []
+The names in `__all__` are the public API.
+"""
+
+from ulpscope.gui.showing import show
+
+__all__ = ["show"]

@@ -1,15 +1,16 @@
 """Above the maps: the finding in a sentence, where it ran, and anything that went wrong."""
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QFrame, QPushButton
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFrame, QPushButton, QSizePolicy
 
 from ulpscope.gpu.engine.messages import Frame
-from ulpscope.gpu.formats import DTYPES
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.words import counted
 from ulpscope.gpu.workloads import workloads
-from ulpscope.gui.theme import THEME
+from ulpscope.gui.theme import verdict_colour
 from ulpscope.gui.widgets import Card, ElidedLabel, column, label, row, tooltip
+
+_MOST_LINES = 8
 
 
 class Banner(Card):
@@ -26,6 +27,8 @@ class Banner(Card):
         self.headline.setText("Starting…")
         self.device, self.settings = label(role="chip"), label(role="muted")
         self.problem = label(role="problem", wrap=True)
+        self.problem.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.problem.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.remedy = QPushButton()
         self.remedy.setProperty("role", "primary")
         self.remedy.clicked.connect(lambda: self.strategy_wished.emit(self._remedy))
@@ -41,7 +44,11 @@ class Banner(Card):
         )
 
     def show_problem(self, text: str) -> None:
-        self.problem.setText(text)
+        """The end of a long traceback is kept, since that is where the cause is."""
+        first, *rest = text.splitlines() or [""]
+        lines = [first, *(rest if len(rest) <= _MOST_LINES else ["…", *rest[-_MOST_LINES:]])]
+        self.problem.setText("\n".join(line[:600] for line in lines))
+        self.problem.setToolTip(tooltip(text))
         self.problem.setVisible(bool(text))
 
     def show_updating(self, updating: bool) -> None:
@@ -50,7 +57,7 @@ class Banner(Card):
         self.settings.setText(f"updating…  {self._settings}" if updating else self._settings)
 
     def show_frame(self, frame: Frame) -> None:
-        report, experiment = frame.report, frame.request.experiment
+        report = frame.report
         output = report.outputs[frame.output]
         self.headline.setText(output.headline)
         advice = [finding.message.partition(". ")[2] for finding in output.findings[:1]]
@@ -58,19 +65,30 @@ class Banner(Card):
         self.device.setText(report.label)
         self.device.setToolTip(tooltip(report.backend_reason or "Where these results were computed."))
         self.device.show()
-        self.notes.setText(" ".join(report.notes))
-        self.notes.setVisible(bool(report.notes))
-        loops = counted(frame.partial_loops or experiment.total_loops, "loop")
-        self._settings = f"{experiment.workload} · {experiment.dtype} · {experiment.strategy} · {loops}"
-
-        troubled = bool(output.wrong or output.varying)
-        colour = THEME.good if output.correct and not troubled else THEME.warning
-        colour = {True: THEME.bad, None: THEME.faint, False: colour}[output.fault]
-        if colour != self._colour:
+        notes = list(report.notes)
+        if frame.inquiry and (output.wrong or output.varying):
+            notes.insert(0, f"Passes with {output.tolerances}.")
+        self.notes.setText(" ".join(notes))
+        self.notes.setVisible(bool(notes))
+        if (colour := verdict_colour(output)) != self._colour:
             self._colour = colour
             self._stripe.setStyleSheet(f"background: {colour}; border-radius: 2px;")
-        self._remedy = remedy = workloads()[experiment.workload].remedy
-        planted = experiment.settings.get("fault", "none") != "none"
-        helps = troubled and not planted and remedy not in ("", experiment.strategy)
-        self.remedy.setVisible(helps and not strategies()[remedy].refusal(DTYPES[experiment.dtype]))
-        self.remedy.setText(f"Use {remedy}")
+
+        self._remedy = ""
+        if frame.request:
+            experiment = frame.request.experiment
+            loops = counted(frame.partial_loops or experiment.total_loops, "loop")
+            self._settings = f"{experiment.workload} · {experiment.dtype} · {experiment.strategy} · {loops}"
+            remedy = workloads()[experiment.workload].remedy
+            helps = (output.wrong or output.varying) and experiment.settings.get("fault", "none") == "none"
+            if (
+                helps
+                and remedy not in ("", experiment.strategy)
+                and not strategies()[remedy].refusal(experiment.format)
+            ):
+                self._remedy = remedy
+        else:
+            name = (report.subject or "")[:40]
+            self._settings = f"{name} · {output.dtype} · {' × '.join(map(str, output.shape)) or 'scalar'}"
+        self.remedy.setVisible(bool(self._remedy))
+        self.remedy.setText(f"Use {self._remedy}")

@@ -88,8 +88,8 @@ class BoardView(QWidget):
         self.plot.getAxis("left").setWidth(54)
         name_axis(self.plot, "left", "worst error, ULP")
         body = row(table, self.plot)
-        body.setStretch(0, 2)
-        body.setStretch(1, 1)
+        body.setStretch(0, 3)
+        body.setStretch(1, 2)
         self.setLayout(
             column(row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8), body, margin=8)
         )
@@ -145,9 +145,11 @@ class BoardView(QWidget):
         left, right = math.floor(x.min() - 0.1), math.ceil(x.max() + 0.4)
         placed: list[tuple[float, float]] = []
         for entry, at, height in sorted(zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True):
-            while any(abs(at - a) < 0.17 * (right - left) and abs(height - b) < 0.085 * top for a, b in placed):
+            point = height
+            while any(abs(at - a) < 0.12 * (right - left) and abs(height - b) < 0.085 * top for a, b in placed):
                 height += 0.03 * top  # names of neighbouring points stack up
             placed.append((at, height))
+            self.plot.addItem(pg.PlotCurveItem([at, at], [point, height], pen=pg.mkPen(THEME.line)))
             name = pg.TextItem(entry.strategy, self._colour(entry), anchor=(0, 0.8))
             name.setFont(small_font())
             name.setPos(at, height)

@@ -1,15 +1,11 @@
 """The window's end of the engine: starts the process, passes messages, and starts it again if it dies."""
 
-import sys
-from pathlib import Path
-
 from PySide6.QtCore import QObject, QProcess, QTimer, Signal
 
 from ulpscope.gpu.engine import messages as m
-from ulpscope.gpu.engine.wire import Decoder, WireError, encode
-from ulpscope.gpu.request import Request
+from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gpu.wire import Decoder, WireError, encode, own_command
 
-_MAIN = Path(__file__).resolve().parent.parent / "main.py"
 _MOST_DEATHS = 3  # in a row with no frame between them; then it waits for the next change
 _PATIENCE_MS = 200  # while dragging, a request has this long to answer before the next replaces it
 
@@ -35,9 +31,9 @@ class EngineClient(QObject):
         self.process.finished.connect(self._ended)
         self.process.errorOccurred.connect(self._failed)
 
-    def start(self, request: Request) -> None:
+    def start(self, request: Request | Inquiry) -> None:
         self.number += 1
-        self._start, self._unsent, self._deaths = m.Start(self.number, request), True, 0
+        self._start, self._unsent, self._deaths = m.Start.of(self.number, request), True, 0
         if self.process.state() == QProcess.ProcessState.NotRunning:
             self._launch()
         elif not self._patience.isActive():
@@ -62,7 +58,8 @@ class EngineClient(QObject):
 
     def _launch(self) -> None:
         self._decoder, self._expected_exit = Decoder(m.ToWindow), False
-        self.process.start(sys.executable, ["-P", str(_MAIN), "engine"])
+        program, *arguments = own_command("engine")
+        self.process.start(program, arguments)
         for message in self._standing.values():
             self._write(message)
         self._unsent = True
@@ -87,7 +84,7 @@ class EngineClient(QObject):
         self._patience.stop()
         self._flush()
         if isinstance(answer, m.Frame):
-            self._last_good, self._deaths = m.Start(answer.number, answer.request), 0
+            self._last_good, self._deaths = m.Start(answer.number, answer.request, answer.inquiry), 0
             QTimer.singleShot(0, self, lambda: self._write(m.Drawn()))  # after the frame has been painted
         elif answer.fatal:
             self._expected_exit = True

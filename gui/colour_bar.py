@@ -12,14 +12,14 @@ from ulpscope.gui.colours import MARKS, Scale, ramp
 from ulpscope.gui.theme import THEME
 from ulpscope.gui.widgets import small_font
 
-_BAR, _LINE = 11, 16  # pixels
+KEY_WIDTH, _BAR, _LINE, _SHORTEST_RAMP = 116, 11, 16, 34  # pixels
 _TEXT_LEFT = _BAR + 7
 
 
 class ColourBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.setFixedWidth(104)
+        self.setFixedWidth(KEY_WIDTH)
         self._shown: tuple[Map, Scale] | None = None
 
     def show_key(self, shown: Map, scale: Scale) -> None:
@@ -32,28 +32,30 @@ class ColourBar(QWidget):
         shown, scale = self._shown
         with QPainter(self) as painter:
             painter.setFont(small_font())
-            bottom = self._paint_swatches(painter, shown)
-            if Mark.ORDINARY in shown.legend:
+            has_ramp, top = Mark.ORDINARY in shown.legend, 24 if shown.unit else 7
+            bottom = self._paint_swatches(painter, shown, (top + _SHORTEST_RAMP + 12) * has_ramp)
+            if has_ramp:
                 painter.setPen(QColor(THEME.muted))
                 painter.drawText(0, 11, "a hue per " + shown.unit if scale.kind == "category" else shown.unit)
-                top = 24 if shown.unit else 7
                 self._paint_ramp(painter, scale, QRectF(0, top, _BAR, bottom - top - 12))
 
-    def _paint_swatches(self, painter: QPainter, shown: Map) -> float:
-        """From the bottom up. Returns the top of the last."""
+    def _paint_swatches(self, painter: QPainter, shown: Map, ceiling: int) -> float:
+        """From the bottom up, as many as fit, the gravest first. Returns the top of the last."""
         entries = [
             (MARKS[Mark(mark)][0], words or MARKS[Mark(mark)][1])
-            for mark, words in shown.legend.items()
+            for mark, words in reversed(shown.legend.items())
             if mark in MARKS
         ]
         if shown.legend.keys() == {Mark.UNUSED}:
             entries = []
         if shown.frontier and Mark.ORDINARY in shown.legend:
-            entries.insert(0, ("", f"now: {brief(shown.frontier)}"))
+            entries.append(("", f"now: {brief(shown.frontier)}"))
         top = float(self.height())
         for colour, words in entries:
             room, flags = QRectF(_TEXT_LEFT, 0, self.width() - _TEXT_LEFT, 99), Qt.TextFlag.TextWordWrap
-            top -= painter.boundingRect(room, flags, words).height() + 3
+            if top - (height := painter.boundingRect(room, flags, words).height() + 3) < ceiling:
+                break
+            top -= height
             if colour:
                 painter.setPen(QColor(THEME.faint))
                 painter.setBrush(QColor(colour))

@@ -27,15 +27,15 @@ MARKS = {
 _RAMPS = {
     "result": ("magma", 0.13, 1.0),
     "log-result": ("magma", 0.08, 1.0),
-    "signed": ("CET-D6", 0.0, 1.0),
+    "signed": ("CET-D1A", 0.1, 0.9),
     "size": ("viridis", 0.2, 1.0),
     "count": ("viridis", 0.2, 1.0),
+    "bits": ("plasma", 1.0, 0.1),
     "loops": ("plasma", 1.0, 0.1),
     "category": ("CET-CBC2", 0.0, 1.0),
 }
 _SOFT = ("signed", "size")  # linear near zero and logarithmic beyond, so that small errors show beside large
 _LOGARITHMIC = ("log-result", "loops")
-_KNEE = 12  # a soft scale bends at its limit over this
 _RESULT_DECADES = 3.3
 _GOLDEN = (math.sqrt(5) - 1) / 2  # stepping round the hues by this keeps neighbouring categories apart
 
@@ -44,8 +44,6 @@ _GOLDEN = (math.sqrt(5) - 1) / 2  # stepping round the hues by this keeps neighb
 def ramp(scale: str) -> Array:
     name, start, stop = _RAMPS[scale]
     table: Array = pg.colormap.get(name).map(np.linspace(start, stop, 256), mode="byte")
-    if scale == "signed":  # lift the dark middle, so that the smallest error stands out from none
-        table[:, :3] = 34 + table[:, :3] * (221 / 255)
     return table
 
 
@@ -61,6 +59,7 @@ class Scale:
     kind: str
     low: float
     high: float
+    knee: float = 1.0  # a soft scale bends at its limit over this, which is near the typical value
 
     @classmethod
     def fitting(cls, shown: Map) -> "Scale":
@@ -69,10 +68,11 @@ class Scale:
             low = max(shown.low, size / 10**_RESULT_DECADES) if shown.scale == "log-result" else shown.low
             low = 1 / _round_up(1 / low, (1, 2, 5, 10)) if low > 1e-300 else size / 10
             return cls(shown.scale, low, max(size, 2 * low))
-        if shown.scale in ("result", "count"):
+        if shown.scale in ("result", "count", "bits"):
             size = _round_up(max(shown.high, -shown.low), (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)) or 1.0
         signed = shown.scale == "signed" or shown.low < 0
-        return cls(shown.scale, -size if signed else 0.0, size)
+        knee = min(max(size / (shown.typical or size), 1.0), 1e6) * (6 if shown.scale == "signed" else 1)
+        return cls(shown.scale, -size if signed else 0.0, size, knee)
 
     def following(self, shown: Map) -> "Scale":
         """These limits, unless the data has left them or shrunk to a small part of them."""
@@ -81,7 +81,8 @@ class Scale:
             return fresh
         slack = 1.7 if self.kind == "result" else 6
         low_fits = self.low <= fresh.low <= self.low * slack or self.kind not in _LOGARITHMIC
-        return self if self.high / slack <= fresh.high <= self.high and low_fits else fresh
+        fits = self.high / slack <= fresh.high <= self.high and low_fits and 0.05 < fresh.knee / self.knee < 20
+        return self if fits else fresh
 
     @quiet
     def position(self, values: Array) -> Array:
@@ -93,7 +94,7 @@ class Scale:
         else:
             part = values / self.high
             if self.kind in _SOFT:
-                part = np.arcsinh(part * _KNEE) / math.asinh(_KNEE)
+                part = np.arcsinh(part * self.knee) / math.asinh(self.knee)
             part = (part + 1) / 2 if self.low < 0 else part
         return np.asarray(np.nan_to_num(np.clip(part, 0, 1)))
 
@@ -102,8 +103,9 @@ class Scale:
         if self.kind in _LOGARITHMIC:
             decades = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
             return [self.high, self.low, *(10.0**decade for decade in decades)]
-        inner = self.high / (10 if self.kind in _SOFT else 2)
-        return [self.high, self.low, 0.0, inner, *([-inner] if self.low < 0 else [])]
+        inner = [self.high / part for part in ((10, 100, 1000) if self.kind in _SOFT else (2,))]
+        signs = (1, -1) if self.low < 0 else (1,)
+        return [self.high, self.low, 0.0, *(sign * size for size in inner for sign in signs)]
 
     def paint(self, shown: Map) -> Array:
         """RGBA bytes, a pixel per cell."""

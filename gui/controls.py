@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QFormLayout, QPushButton
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_experiment, parameters_for, strategies_for
@@ -13,8 +12,8 @@ from ulpscope.gpu.parameters import Parameter
 from ulpscope.gpu.request import Experiment, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
-from ulpscope.gui.fields import Entry, LoopsField, Options, field_for
-from ulpscope.gui.widgets import Card, column, explained, label, row
+from ulpscope.gui.fields import Entry, LoopsField, Options, add_row, field_for, form
+from ulpscope.gui.widgets import Card, column, explained, label
 
 _GENERATED = "generated"
 
@@ -28,24 +27,11 @@ def _examples() -> dict[str, Experiment]:
     return examples
 
 
-def _form() -> QFormLayout:
-    return QFormLayout(
-        verticalSpacing=5, horizontalSpacing=8, fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow
-    )
-
-
-def _add_row(form: QFormLayout, field: Entry | Options) -> None:
-    name = label(field.accessibleName(), "muted")
-    name.setFixedWidth(78)
-    form.addRow(name, field)
-
-
 class Controls(Card):
     edited = Signal()
 
     def __init__(self, request: Request) -> None:
         super().__init__()
-        self.setFixedWidth(244)
         self._examples = _examples()
         self.example = explained(
             Options(tuple(self._examples)), "Example", "What to run. Choosing one resets the settings."
@@ -63,27 +49,18 @@ class Controls(Card):
         self.runs = explained(Entry(), "Runs", "How many runs each change starts with.")
         self.fields: dict[str, Entry | Options] = {}
         self._parameters: dict[str, Parameter] = {}
-        self.live = explained(QPushButton("Live"), "Live", "Keep adding runs (Space).")
-        self.live.setCheckable(True)
-        self.step = explained(QPushButton("Step"), "Step", "Pause, and add one run (.).")
-        self.run_count = label(role="muted")
-        self.count_adds = explained(
-            QPushButton("Count the adds"),
-            "Count the adds",
-            "Rerun with every term 1 in an integer, and map the adds that are missing. Rounding cannot hide one there.",
-        )
-        self.count_adds.setCheckable(True)
+        self.shared = column()  # for the widgets that both side panels show
         self._summary, self._guarantee = label(role="muted", wrap=True), label(wrap=True)
 
-        main, self._parameter_form, self._last_form = _form(), _form(), _form()
+        main, self._parameter_form, self._last_form = form(), form(), form()
         for field in (self.launches, self.dtype, self.strategy):
-            _add_row(main, field)
+            add_row(main, field)
         for field in (self.terms, self.seed, self.runs):
-            _add_row(self._last_form, field)
+            add_row(self._last_form, field)
         self.scroll_through(
             column(
-                label("EXAMPLE", "section"), self.example, label(), self.loops, main,
-                label("RUNS", "section"), row(self.live, self.step, None, self.run_count), self.count_adds,
+                label("EXAMPLE", "section"), self.example, self.loops, main,
+                self.shared,
                 label("PARAMETERS", "section"), self._parameter_form, self._last_form,
                 label("THIS STRATEGY", "section"), self._summary, self._guarantee, None,
                 margin=12, spacing=5,
@@ -161,7 +138,7 @@ class Controls(Card):
         for name, field in self.fields.items():
             field.set_value(experiment.settings[name])
             field.edited.connect(self.edited)
-            _add_row(self._parameter_form, field)
+            add_row(self._parameter_form, field)
 
     def _choose_example(self) -> None:
         self.show_experiment(self._examples[self.example.value()], self.example.value())

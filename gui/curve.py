@@ -78,7 +78,7 @@ class CurvePlot(QWidget):
     def show_frame(self, frame: Frame) -> None:
         if not (curve := frame.curve):
             return
-        found, total = curve.threshold, frame.request.experiment.total_loops
+        found, total = curve.threshold, curve.total_loops
         loops = dict(
             zip(self.markers, (found.first_loss_loops, found.stall_loops, found.overflow_loops, total), strict=True)
         )
@@ -86,7 +86,7 @@ class CurvePlot(QWidget):
         if not self._dragging:  # the axis must not move under the pointer
             furthest = max(total, found.scanned_loops or 1, *self._landmarks)
             self._decades = max(math.ceil(math.log10(furthest) + 0.3), _FEWEST_DECADES)
-        right = self._decades + 0.1
+        right = self._decades * 1.03
 
         shown = curve.loops <= 10.0**right
         x, ulps = np.log10(curve.loops[shown]), curve.ulps[shown]
@@ -100,6 +100,7 @@ class CurvePlot(QWidget):
         heights = [
             (float(_height(10.0**d)), _decade_label(d)) for d in range(0, min(decades, 300) + 1, decades // 5 + 1)
         ]
+        heights = [tick for tick in heights if tick[0] > 0.1 * top]
         self.plot.getAxis("left").setTicks([[(0, "0"), *heights, *([] if finite.all() else [(top * 0.97, "inf")])]])
         self.plot.getAxis("bottom").setTicks([[(d, _decade_label(d)) for d in range(self._decades + 1)]])
 

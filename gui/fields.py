@@ -1,11 +1,12 @@
 """Editors for one setting each. They hold text as typed, and leave checking it to `make_experiment`."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QStandardItemModel
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QSizePolicy, QSlider, QWidget
+from PySide6.QtWidgets import QFileDialog, QFormLayout, QLineEdit, QSizePolicy, QSlider, QWidget
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
@@ -41,8 +42,14 @@ class Options(Chooser):
 
     edited = Signal()
 
-    def __init__(self, choices: tuple[str, ...] = (), suffixes: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        choices: tuple[str, ...] = (),
+        suffixes: tuple[str, ...] = (),
+        complete: Callable[[QWidget, str], str] = lambda parent, path: path,  # may ask more about a chosen file
+    ) -> None:
         super().__init__()
+        self._complete = complete
         self.choices, self._suffixes, self._value = choices, suffixes, ""
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.activated.connect(self._choose)
@@ -66,9 +73,22 @@ class Options(Chooser):
         chosen = self.choices[number] if number < len(self.choices) else self._value
         if self.itemText(number) == _OWN_FILE:
             patterns = " ".join(f"*{suffix}" for suffix in self._suffixes)
-            chosen = QFileDialog.getOpenFileName(self, self.accessibleName(), filter=f"Files ({patterns})")[0] or chosen
+            path = QFileDialog.getOpenFileName(self, self.accessibleName(), filter=f"Files ({patterns})")[0]
+            chosen = self._complete(self, path) or chosen
         self.set_value(chosen)
         self.edited.emit()
+
+
+def form() -> QFormLayout:
+    return QFormLayout(
+        verticalSpacing=5, horizontalSpacing=8, fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow
+    )
+
+
+def add_row(form: QFormLayout, field: Entry | Options) -> None:
+    name = label(field.accessibleName(), "muted")
+    name.setFixedWidth(78)
+    form.addRow(name, field)
 
 
 def field_for(parameter: Parameter) -> Entry | Options:
@@ -91,7 +111,9 @@ class LoopsField(QWidget):
         self.slider.setMinimumHeight(22)
         self.slider.valueChanged.connect(self._slide)
         self.entry.edited.connect(self._type)
-        self.setLayout(column(row(label("Loops", "title"), self.entry, spacing=28), self.slider))
+        layout = column(row(label("Loops", "title"), self.entry, spacing=28), self.slider)
+        layout.setContentsMargins(0, 10, 0, 0)
+        self.setLayout(layout)
 
     def value(self) -> str:
         return self.entry.value()

@@ -50,6 +50,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
         self.box.sigRangeChangedManually.connect(lambda: self.moved.emit(self.box.viewRect()))
         self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
         self.setMinimumSize(90, 90)
+        self.setAcceptDrops(False)  # they are the window's
         self._frontier: list[QLineF] = []
         self._crosshair: Cell | None = None
         self._pin: Cell | None = None

@@ -1,5 +1,7 @@
 """One element's values over the runs, against the exact answer."""
 
+from decimal import Decimal
+
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
@@ -33,7 +35,7 @@ class HistogramView(Card):
     def show_histogram(self, histogram: Histogram) -> None:
         self.title.setText(f"Results over {histogram.caption}" if self._large else f"OVER {histogram.caption.upper()}")
         centres, width = histogram.centres, histogram.width
-        edges = [*(centres - width), *(centres + width), *([0.0] if histogram.from_exact or not len(centres) else [])]
+        edges = [*(centres - width), *(centres + width), *([0.0] if histogram.basis or not len(centres) else [])]
         low, high = min(edges), max(edges)
         # Drawn from 0 to 1 or thereabouts, since Qt's transforms cannot span float64's range.
         unit = (high - low) or 1.0
@@ -42,18 +44,18 @@ class HistogramView(Card):
             height=histogram.counts if len(centres) else [0],
             width=max(0.86 * width / unit, 0.012),
         )
-        self.exact.setVisible(histogram.from_exact)
-        self.exact.setPos(-low / unit if histogram.from_exact else 0)
-        if self._large:
-            self.exact.label.setFormat(f"exact: {histogram.origin[:40]}{'…' * (len(histogram.origin) > 40)}")
+        self.exact.setVisible(bool(histogram.basis))
+        self.exact.setPos(-low / unit if histogram.basis else 0)
+        room = 40 if self._large else 16
+        origin = histogram.origin if len(histogram.origin) <= room else f"{Decimal(histogram.origin):.{room - 6}g}…"
+        self.exact.label.setFormat(f"{histogram.basis}: {origin}" if self._large else histogram.basis.partition(" ")[0])
         tallest = int(histogram.counts.max(initial=1))
         self.plot.setRange(xRange=(-0.1, 1.1), yRange=(0, tallest * 1.22), padding=0)
         self.plot.getAxis("left").setTicks([[(count, str(count)) for count in {0, tallest // 2, tallest}]])
         step = _round_step(unit / (8 if self._large else 2.5))
         ticks = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0
-        digits = 3 if histogram.from_exact else 6
-        self.plot.getAxis("bottom").setTicks([[((tick - low) / unit, brief(tick, digits)) for tick in ticks]])
-        name_axis(self.plot, "bottom", "result − exact answer" if histogram.from_exact else "value")
+        self.plot.getAxis("bottom").setTicks([[((tick - low) / unit, brief(tick, 3)) for tick in ticks]])
+        name_axis(self.plot, "bottom", f"result − {histogram.basis or origin}")
 
 
 def _round_step(size: float) -> float:

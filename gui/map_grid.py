@@ -4,13 +4,14 @@ import math
 from functools import partial
 
 from PySide6.QtCore import QRectF, Signal
-from PySide6.QtWidgets import QGridLayout, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QGridLayout, QSpinBox, QWidget
 
 from ulpscope.gpu.analysis.maps import FIRST_LOSS, TWO_RUNS
 from ulpscope.gpu.engine.messages import PANELS, Frame, Map
 from ulpscope.gpu.words import brief
-from ulpscope.gui.colour_bar import ColourBar
+from ulpscope.gui.colour_bar import KEY_WIDTH, ColourBar
 from ulpscope.gui.colours import Scale
+from ulpscope.gui.fields import Entry
 from ulpscope.gui.heatmap import Cell, Heatmap
 from ulpscope.gui.widgets import Card, Chooser, ElidedLabel, column, explained, holding, label, row
 
@@ -20,7 +21,7 @@ _MARGIN = 0.012  # of the plane, so that a pin at the edge is seen whole
 class MapPanel(Card):
     def __init__(self) -> None:
         super().__init__()
-        self.title = ElidedLabel("title")
+        self.title = ElidedLabel("title", shrinks_to=11)
         self.mode = explained(Chooser(), "Map mode", "What this map shows.")
         self.mode.setSizeAdjustPolicy(Chooser.SizeAdjustPolicy.AdjustToContents)
         self.mode.hide()
@@ -42,8 +43,7 @@ class MapPanel(Card):
         steady = self.scale and before and (before.mode, before.unit) == (shown.mode, shown.unit)
         self.scale = self.scale.following(shown) if steady and self.scale else Scale.fitting(shown)
         self.title.setText(shown.title)
-        if not self.mode.view().isVisible():
-            self.mode.offer(shown.modes, shown.mode)
+        self.mode.offer(shown.modes, shown.mode)
         self.mode.setVisible(len(shown.modes) > 1)
         self.heatmap.show_map(shown, self.scale.paint(shown), pin)
         self.key.show_key(shown, self.scale)
@@ -86,7 +86,7 @@ class MapGrid(QWidget):
             box.setFixedWidth(58)
             box.valueChanged.connect(lambda: self.wished.emit({"pair": tuple(box.value() for box in self.pair)}))
         self.tolerance = explained(
-            QLineEdit(),
+            Entry(),
             "Tolerance in ULPs",
             "A loss is a result more than this many ULPs from the rounded exact answer. Leave it empty for 0, "
             "or 16 where the data has no exact range.",
@@ -95,11 +95,11 @@ class MapGrid(QWidget):
             TWO_RUNS: holding(
                 column(*(row(label(box.accessibleName(), "muted"), box, spacing=2) for box in self.pair), spacing=3)
             ),
-            FIRST_LOSS: holding(column(label("Tolerance, ULP", "muted"), self.tolerance, spacing=2)),
+            FIRST_LOSS: holding(row(label("±", "muted"), self.tolerance, label("ULP", "muted"), spacing=4)),
         }
         for extra in self._extras.values():
             extra.setParent(self)
-            extra.setFixedSize(104, extra.sizeHint().height())
+            extra.setFixedSize(KEY_WIDTH, extra.sizeHint().height())
             extra.hide()
 
     def show_frame(self, frame: Frame) -> None:

@@ -8,6 +8,7 @@ from PySide6.QtGui import QColor, QFontDatabase, QIcon, QPalette
 from PySide6.QtWidgets import QApplication
 
 from ulpscope import resources
+from ulpscope.gpu.analysis.report import OutputReport
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class Theme:
 
 
 THEME = Theme()
+
+
+def verdict_colour(output: OutputReport) -> str:
+    if output.fault:
+        return THEME.bad
+    if output.wrong or output.varying or output.non_finite:
+        return THEME.warning
+    return THEME.good if output.correct else THEME.muted
 
 
 def apply_theme(application: QApplication) -> None:

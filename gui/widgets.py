@@ -27,7 +27,7 @@ Item = QWidget | QLayout | None  # None is a stretch
 
 
 def tooltip(text: str) -> str:
-    return f"<p>{html.escape(text)}</p>" if text else ""
+    return f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>" if text else ""
 
 
 def explained(widget: W, name: str, help_text: str) -> W:
@@ -82,6 +82,8 @@ class Chooser(QComboBox):
         self.setItemDelegate(QStyledItemDelegate(self))
 
     def offer(self, choices: Iterable[str], current: str) -> None:
+        if self.view().isVisible():  # frames keep coming while the user is choosing
+            return
         choices = list(choices)
         with QSignalBlocker(self):
             if choices != [self.itemText(row) for row in range(self.count())]:
@@ -136,6 +138,7 @@ def still_plot() -> pg.PlotWidget:
     plot = pg.PlotWidget(background=THEME.card, enableMenu=False)
     plot.setMouseEnabled(False, False)
     plot.hideButtons()
+    plot.setAcceptDrops(False)  # they are the window's
     plot.setAntialiasing(True)
     for side in ("left", "bottom"):
         axis = plot.getAxis(side)

@@ -1,125 +1,120 @@
 """The main window: lays the panels out, sends their wishes to the engine, and hands them its frames."""
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
 
-import numpy as np
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton, QSplitter, QStackedWidget, QTabWidget
+from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
-from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import make_request
-from ulpscope.gpu.request import Request
-from ulpscope.gpu.words import counted
+from ulpscope.gpu.experiment import make_experiment, make_request
+from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gui.banner import Banner
-from ulpscope.gui.board import BoardView
 from ulpscope.gui.client import EngineClient
 from ulpscope.gui.controls import Controls
-from ulpscope.gui.curve import CurvePlot
-from ulpscope.gui.histogram import HistogramView
-from ulpscope.gui.inspector import Inspector
-from ulpscope.gui.map_grid import MapGrid
-from ulpscope.gui.slices import SliceBar
+from ulpscope.gui.inquiry_panel import InquiryPanel
+from ulpscope.gui.opening import Opener
+from ulpscope.gui.output_list import OutputList
+from ulpscope.gui.results import Results
+from ulpscope.gui.run_buttons import RunButtons
 from ulpscope.gui.status import StatusLine
-from ulpscope.gui.widgets import Card, column, explained, holding, row
+from ulpscope.gui.widgets import column, holding, row
 
 _SLOW_MS = 250  # a quicker answer than this is not worth a flicker of "updating"
-_CURVE_HEIGHT, _BOARD_HEIGHT = 205, 300
+
+
+def _same_subject(a: Request | Inquiry, b: Request | Inquiry) -> bool:
+    if isinstance(a, Request) and isinstance(b, Request):
+        return a.experiment.workload == b.experiment.workload
+    return isinstance(a, Inquiry) and isinstance(b, Inquiry) and (a.files, a.target) == (b.files, b.target)
 
 
 class Window(QMainWindow):
     frame_shown = Signal(object)
     failed = Signal(str)
 
-    def __init__(self, request: Request, live: bool) -> None:
+    def __init__(self, subject: Request | Inquiry, live: bool) -> None:
         super().__init__()
         self.setWindowTitle("ulpscope")
-        self.request, self.view = request, m.View()
+        self.subject = subject
         self.frame: m.Frame | None = None
+        self._request = subject if isinstance(subject, Request) else Request(make_experiment(), backend=subject.backend)
         self._hovered = -1
-        self._revealing, self._pin_worst = False, True
         self._status: m.Status | None = None
         self._slow = QTimer(self, singleShot=True, interval=_SLOW_MS)
         self.engine = EngineClient(self)
-        self.engine.start(request)  # first, so that it starts while the panels are built
+        self.engine.start(subject)  # first, so that it starts while the panels are built
 
-        self.controls, self.banner, self.inspector = Controls(request), Banner(), Inspector()
-        self.slices, self.maps, self.histogram = SliceBar(), MapGrid(), HistogramView(large=True)
-        self.curve, self.board, self.status = CurvePlot(), BoardView(), StatusLine()
-        self.jump = explained(
-            QPushButton("Go to first loss"), "Go to first loss", "Set the loops to the threshold (T)."
-        )
-        self._lay_out()
-        self._connect()
-        self._add_menus()
-        if request.tolerance_ulps is not None:
-            self.maps.tolerance.setText(f"{request.tolerance_ulps:g}")
-        self.controls.live.setChecked(live)
-        self.controls.loops.slider.setFocus()
-
-    def _lay_out(self) -> None:
-        self._stage = QStackedWidget()
-        self._stage.addWidget(self.maps)
-        self._stage.addWidget(self.histogram)
-        self.tabs = QTabWidget()
-        self.tabs.addTab(self.curve, "Error against loops")
-        self.tabs.addTab(self.board, "Strategies")
-        self.tabs.setCornerWidget(self.jump)
-        lower = Card()
-        lower.setLayout(column(self.tabs, margin=5))
-        self._splitter = QSplitter(Qt.Orientation.Vertical, handleWidth=8, childrenCollapsible=False)
-        self._splitter.addWidget(holding(column(self.slices, self._stage)))
-        self._splitter.addWidget(lower)
-        self._splitter.setStretchFactor(0, 1)
-        self._splitter.setSizes([600, _CURVE_HEIGHT])
-        right = column(self.banner, row(self._splitter, self.inspector, spacing=8), spacing=8)
+        self.controls, self.own = Controls(self._request), InquiryPanel()
+        self.outputs, self.buttons = OutputList(), RunButtons()
+        self.banner, self.results, self.status = Banner(), Results(), StatusLine()
+        self.opener = Opener(self, subject.backend)
+        self._sidebar = QStackedWidget()
+        self._sidebar.setFixedWidth(244)
+        self._sidebar.addWidget(self.controls)
+        self._sidebar.addWidget(self.own)
+        right = column(self.banner, self.results, spacing=8)
         right.setStretch(1, 1)
-        everything = row(self.controls, right, spacing=8)
+        everything = row(self._sidebar, right, spacing=8)
         everything.setContentsMargins(8, 4, 8, 0)
         self.setCentralWidget(holding(everything))
         self.setStatusBar(self.status)
+        self._connect()
+        self._add_menus()
+        self._show_settings()
+        if subject.tolerance_ulps is not None:
+            self.results.maps.tolerance.setText(f"{subject.tolerance_ulps:g}")
+        self.buttons.live.setChecked(live)
+        (self.controls.loops.slider if isinstance(subject, Request) else self.results.strip).setFocus()
 
     def _connect(self) -> None:
+        results = self.results
         self.engine.received.connect(self._receive)
         self.engine.trouble.connect(self._show_problem)
         self._slow.timeout.connect(self._show_busy)
-        self.controls.edited.connect(self._submit)
-        self.maps.tolerance.editingFinished.connect(self._submit_tolerance)
-        self.controls.live.toggled.connect(lambda on: self.engine.send(m.Play(on)))
-        self.controls.step.clicked.connect(self._step)
-        self.controls.count_adds.clicked.connect(self._count_adds)
+        for edited in (self.controls.edited, self.own.edited, self.opener.saved, results.maps.tolerance.edited):
+            edited.connect(self._submit)
+        self.opener.opened.connect(self._start)
+        self.opener.refused.connect(self._show_problem)
+        self.own.back.clicked.connect(lambda: self._start(self._request))
+        self.buttons.live.toggled.connect(self._play)
+        self.buttons.step.clicked.connect(self._step)
+        self.buttons.count_adds.clicked.connect(results.show_missing_adds)
         self.status.cancel.clicked.connect(self._cancel)
-        self.maps.wished.connect(self._look)
-        self.slices.wished.connect(self._look)
-        self.maps.hovered.connect(self._hover)
+        self.outputs.wished.connect(results.look)
         self.banner.strategy_wished.connect(self.controls.choose_strategy)
-        self.board.strategy_wished.connect(self.controls.choose_strategy)
-        self.board.ranking_wished.connect(self._rank)
-        self.tabs.currentChanged.connect(self._change_tab)
-        self.curve.total_loops_wished.connect(self._set_total_loops)
-        self.jump.clicked.connect(self._go_to_first_loss)
+        results.view_changed.connect(self.engine.send)
+        results.remarked.connect(self.status.reading.setText)
+        results.maps.hovered.connect(self._hover)
+        results.board.strategy_wished.connect(self.controls.choose_strategy)
+        results.board.ranking_wished.connect(self._rank)
+        results.curve.total_loops_wished.connect(self._set_total_loops)
+        results.jump.clicked.connect(self._go_to_first_loss)
 
     def _add_menus(self) -> None:
         menus: dict[str, list[tuple[str, str, Callable[[], object]]]] = {
-            "&File": [("Quit", "Ctrl+Q", self.close)],
+            "&File": [
+                ("Open…", "Ctrl+O", self.opener.ask_for_files),
+                ("Open a folder…", "Ctrl+Shift+O", self.opener.ask_for_folder),
+                ("Paste a run", "Ctrl+V", self.opener.paste),
+                ("Quit", "Ctrl+Q", self.close),
+            ],
             "&Run": [
-                ("Live or pause", "Space", self.controls.live.toggle),
+                ("Live or pause", "Space", self.buttons.live.toggle),
                 ("Step", ".", self._step),
                 ("Cancel", "Esc", self._cancel),
-                ("Count the adds", "C", self.controls.count_adds.click),
+                ("Count the adds", "C", self.buttons.count_adds.click),
                 ("Try every strategy", "B", self._rank),
             ],
             "&Go": [
-                ("First wrong element", "F", lambda: self._pin_wrong(first=True)),
-                ("Worst wrong element", "W", lambda: self._pin_wrong(first=False)),
+                ("First wrong element", "F", lambda: self.results.pin_wrong(first=True)),
+                ("Worst wrong element", "W", lambda: self.results.pin_wrong(first=False)),
+                ("Flip between two runs", "X", self.results.flip),
+                ("Latest run", "L", lambda: self.results.look({"run": None})),
                 ("Loops of the first loss", "T", self._go_to_first_loss),
-                ("Whole map", "0", self.maps.fit),
+                ("Whole map", "0", self.results.maps.fit),
             ],
         }
         for title, entries in menus.items():
@@ -132,45 +127,55 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.hide()
+        self.opener.watch(None)
         self.engine.close()
         super().closeEvent(event)
 
     # Wishes
 
+    def _show_settings(self) -> None:
+        inquiry = self.subject if isinstance(self.subject, Inquiry) else None
+        panel = self.own if inquiry else self.controls
+        if inquiry:
+            self.own.show_inquiry(inquiry)
+        self.opener.watch(inquiry)
+        if panel.shared.isEmpty():
+            panel.shared.addWidget(self.outputs)
+            panel.shared.addWidget(self.buttons)
+        self._sidebar.setCurrentWidget(panel)
+
     def _submit(self) -> None:
-        before = self.request
+        tolerance, before = self.results.maps.tolerance.value().strip() or None, self._request
         try:
-            self.request = make_request(
-                self.controls.experiment(),
-                runs=self.controls.runs.value(),
-                backend=before.backend,
-                tolerance_ulps=self.maps.tolerance.text().strip() or None,
-                timeout=before.timeout,
-            )
+            if isinstance(self.subject, Inquiry):
+                self._start(self.own.inquiry(tolerance))
+            else:
+                experiment, runs = self.controls.experiment(), self.controls.runs.value()
+                self._start(
+                    make_request(
+                        experiment, runs=runs, backend=before.backend, tolerance_ulps=tolerance, timeout=before.timeout
+                    )
+                )
         except InputError as error:
             self._show_problem(str(error))
-            return
+
+    def _start(self, subject: Request | Inquiry) -> None:
+        before, self.subject = self.subject, subject
+        if not _same_subject(before, subject):
+            self.results.start_afresh()
+        if isinstance(subject, Request):
+            self._request = subject
+        if not (
+            isinstance(before, Request)
+            and isinstance(subject, Request)
+            and before.experiment.differs_only_in_strategy(subject.experiment)
+        ):
+            self.results.board.show_board(None)
         self.banner.show_problem("")
-        old, new = before.experiment, self.request.experiment
-        if old.workload != new.workload:
-            self._look({"pinned": None, "position": ()})
-            self._pin_worst = True
-        if not old.differs_only_in_strategy(new):
-            self.board.show_board(None)
-        self.engine.start(self.request)
+        self._show_settings()
+        self.engine.start(subject)
         if not self._slow.isActive():
             self._slow.start()
-
-    def _submit_tolerance(self) -> None:
-        if self.maps.tolerance.isModified():
-            self.maps.tolerance.setModified(False)
-            self._submit()
-
-    def _look(self, changes: dict[str, Any]) -> None:
-        view = replace(self.view, **changes)
-        if view != self.view:
-            self.view = view
-            self.engine.send(view)
 
     def _hover(self, element: int) -> None:
         self._hovered = element
@@ -179,48 +184,37 @@ class Window(QMainWindow):
         else:
             self.engine.send(m.Probe(element))
 
+    def _play(self, live: bool) -> None:
+        self.engine.send(m.Play(live))
+        if live:
+            self.results.look({"run": None})
+
     def _step(self) -> None:
-        self.controls.live.setChecked(False)
+        self.buttons.live.setChecked(False)
+        self.results.look({"run": None})
         self.engine.send(m.Step())
 
     def _cancel(self) -> None:
-        self.controls.live.setChecked(False)
+        self.buttons.live.setChecked(False)
         self.engine.send(m.Cancel())
         self.banner.show_problem("")
 
-    def _count_adds(self, wanted: bool) -> None:
-        modes = list(self.view.modes)
-        modes[1] = MISSING_ADDS if wanted else ""
-        self._look({"modes": tuple(modes)})
-
     def _rank(self) -> None:
-        self.tabs.setCurrentWidget(self.board)
-        self.engine.send(m.Rank())
-
-    def _change_tab(self) -> None:
-        on_board = self.tabs.currentWidget() is self.board
-        height = _BOARD_HEIGHT if on_board else _CURVE_HEIGHT
-        self._splitter.setSizes([sum(self._splitter.sizes()) - height, height])
+        if self.frame and (self.frame.request or self.frame.curve):
+            self.results.tabs.setCurrentWidget(self.results.board)
+            self.engine.send(m.Rank())
+        else:
+            self.status.reading.setText("The strategy board needs the terms.")
 
     def _set_total_loops(self, total: int) -> None:
-        loops = -(-total // self.request.experiment.launches)
-        if f"{loops:,}" != self.controls.loops.value():
+        loops = -(-total // self._request.experiment.launches)
+        if isinstance(self.subject, Request) and f"{loops:,}" != self.controls.loops.value():
             self.controls.loops.set_value(loops)
             self._submit()
 
     def _go_to_first_loss(self) -> None:
         if self.frame and self.frame.curve and (loops := self.frame.curve.threshold.first_loss_loops):
             self._set_total_loops(loops)
-
-    def _pin_wrong(self, first: bool) -> None:
-        if not (frame := self.frame):
-            return
-        output = frame.report.outputs[frame.output]
-        if (element := output.first_wrong if first else output.worst_wrong) is None:
-            self.status.reading.setText("No element is wrong.")
-            return
-        self._revealing = True
-        self._look({"pinned": element, "position": tuple(map(int, np.unravel_index(element, frame.shape)[:-2]))})
 
     # Replies
 
@@ -239,7 +233,7 @@ class Window(QMainWindow):
             case m.Failure() if message.number == self.engine.number:
                 self._show_problem(message.message + " The engine was restarted." * message.fatal)
             case m.Ranked() if message.number == self.engine.number:
-                self.board.show_board(message.board)
+                self.results.board.show_board(message.board)
 
     def _show_problem(self, text: str) -> None:
         self._status = None
@@ -255,28 +249,18 @@ class Window(QMainWindow):
         self.banner.show_updating(behind and bool(self._status and self._status.task) and not self._slow.isActive())
 
     def _show_frame(self, frame: m.Frame) -> None:
-        self.frame = frame
-        for panel in (self.banner, self.slices, self.maps, self.curve):
+        before, self.frame = self.frame, frame
+        current = frame.number == self.engine.number
+        for panel in (self.banner, self.outputs, self.buttons):
             panel.show_frame(frame)
-        single = frame.pinned if math.prod(frame.shape) == 1 else None
-        self._stage.setCurrentWidget(self.histogram if single and MISSING_ADDS not in frame.view.modes else self.maps)
-        if single:
-            self.histogram.show_histogram(single.histogram)
-        self.inspector.show_reading(frame.pinned)
-        self.inspector.histogram.setVisible(not single)
-        self.controls.run_count.setText(counted(frame.runs, "run"))
-        self.controls.count_adds.setEnabled(MISSING_ADDS in frame.maps[1].modes)
-        self.controls.count_adds.setChecked(MISSING_ADDS in self.view.modes)
-        of = f"of {frame.curve.output} " if frame.curve and len(frame.report.outputs) > 1 else ""
-        self.tabs.setTabText(0, f"Error {of}against loops")
-        self.jump.setEnabled(bool(frame.curve and frame.curve.threshold.first_loss_loops))
+        self.results.show_frame(frame, current)
         self.status.show_resting(frame.report.backend_reason or "")
-        self.banner.show_updating(frame.number != self.engine.number and not self.banner.headline.isEnabled())
-        if self._revealing and frame.view.pinned == self.view.pinned and frame.pinned_cell:
-            self._revealing = False
-            self.maps.reveal(frame.pinned_cell)
-        if self._pin_worst and frame.number == self.engine.number and not frame.partial_loops:
-            self._pin_worst = False  # once per example, so that the inspector starts with something to see
-            if self.view.pinned is None and frame.report.outputs[frame.output].wrong:
-                self._pin_wrong(first=False)
+        self.banner.show_updating(not current and not self.banner.headline.isEnabled())
+        self.opener.pasted_so_far = frame.inquiry if frame.inquiry and frame.inquiry.pasted else None
+        if (
+            current
+            and frame.report.stopped
+            and not (before and before.number == frame.number and before.report.stopped)
+        ):
+            self._show_problem(f"{frame.report.stopped}\nThe runs before that are kept.")
         self.frame_shown.emit(frame)

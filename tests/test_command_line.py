@@ -5,16 +5,6 @@ import numpy as np
 import pytest
 
 import lab
-from ulpscope.main import main
-
-
-@pytest.fixture
-def cli(capsys):
-    def call(line, *more):
-        status = main([*line.split(), *map(str, more)])
-        return status, *capsys.readouterr()
-
-    return call
 
 
 def test_run_as_text_and_as_json(cli, backend):
@@ -108,7 +98,7 @@ def test_own_terms_keep_their_dtype_and_shape(cli, tmp_path):
         ({"index": [0], "values": [1.0, 2.0]}, "1 indices and 2 values"),
         ({"index": [0.5], "values": [1.0]}, "must hold integers"),
         ({"index": [0], "values": np.ones(1, "bfloat16")}, "--dtype bfloat16"),
-        ({"index": [0], "values": np.array([None])}, "values of type object"),
+        ({"index": [0], "values": np.array([None])}, "pickled Python objects"),
         ({"index": [2 * 10**9], "values": [1.0]}, "will not fit in memory"),
     ],
 )

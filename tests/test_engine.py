@@ -8,7 +8,7 @@ from ulpscope.gpu.analysis.maps import Layer, Mark
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.plane import Plane
 from ulpscope.gpu.engine.session import Session
-from ulpscope.gpu.engine.wire import Decoder, WireError, encode
+from ulpscope.gpu.wire import Decoder, WireError, encode
 
 
 @pytest.fixture(scope="module")
@@ -64,5 +64,5 @@ def test_one_bad_element_in_millions_stays_visible():
 
 
 def test_the_worst_threshold_is_the_earliest():
-    layer = Layer("", np.array([9.0, 2.0, 5.0]), np.full(3, Mark.ORDINARY, np.uint8), "loops")
-    assert Plane((3, 1, 1), m.View(project=True)).shrink(layer, "", ()).values.tolist() == [[2]]
+    layer = Layer("", np.array([9.0, 1.0, 2.0, 3.0, 5.0, 4.0]), np.full(6, Mark.ORDINARY, np.uint8), "loops")
+    assert Plane((3, 1, 2), m.View(axes=(1, 2), project=True)).shrink(layer, "", ()).values.tolist() == [[2, 1]]

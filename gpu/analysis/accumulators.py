@@ -64,6 +64,7 @@ class Register(Accumulator):
     format: Format
     flushes: bool = False  # subnormal terms and sums may become zero
     compensated: bool = False  # a correction term is carried beside the sum
+    terms_rounded: bool = False  # the adds may have been given more exact terms than those known here
 
     @quiet
     def guaranteed(self, exact: ExactSum) -> Array:
@@ -73,7 +74,7 @@ class Register(Accumulator):
         limit = np.minimum(2.0**fmt.precision, np.floor(np.ldexp(fmt.largest, -exact.quantum)))
         units = np.maximum(exact.positive.units(exact.quantum), exact.negative.units(exact.quantum))
         loops = _loops_within(limit.astype(np.uint64), units)
-        return np.where(self.may_flush(exact) | ~exact.finite, 0, loops)
+        return np.where(self.may_flush(exact) | ~exact.finite | self.terms_rounded, 0, loops)
 
     def may_flush(self, exact: ExactSum) -> Array:
         return np.asarray((exact.quantum < self.format.min_exponent) & self.flushes)

@@ -31,6 +31,7 @@ class Answer:
     residual: Array  # exact − rounded as float64, where both are finite
     nearest: Array  # the nearest float64
     digits: Callable[[int], Number]  # one element's answer with nothing rounded
+    slack: float = 0.0  # errors up to this are hidden in the rounding of a print-out
 
     @property
     def format(self) -> Format:
@@ -45,7 +46,12 @@ class Answer:
         return np.asarray((self.residual != 0) & (not self.format.is_float))
 
     def wrong(self, result: Array) -> Array:
-        return np.asarray(~same(result, self.rounded) | self.wraps)
+        wrong = ~same(result, self.rounded) | self.wraps
+        return np.asarray(
+            wrong & ~(np.abs(self.error(result)) <= self.slack * (1 + 1e-9) + self.ulp * self.format.is_float)
+            if self.slack
+            else wrong
+        )
 
     @quiet
     def error(self, result: Array) -> Array:

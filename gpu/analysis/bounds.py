@@ -12,7 +12,7 @@ _SAFETY = 1 + 2.0**-30  # the bounds are themselves worked out in float64
 
 def _growth(exact: ExactSum, register: Register, loops: int) -> Array:
     """n·u: the error of a sum of n terms is at most this times the sum of their sizes."""
-    adds = exact.nonzero * float(loops) + (2 if register.compensated else 0)
+    adds = exact.nonzero * float(loops) + 2 * register.compensated + register.terms_rounded
     return np.asarray(adds * register.format.unit_roundoff)
 
 
@@ -47,7 +47,8 @@ def below_plateau(exact: ExactSum, register: Register, loops: int, stats: RunSta
         step = np.ldexp(0.5, np.frexp(size)[1])
         cut = np.maximum(total - adds * step, np.where(step <= exact.smallest, adds * step, 0))
         floor = np.fmax(floor, np.minimum(cut, step * 2.0**register.format.precision))
-    floor = np.minimum(floor, exact.format.largest) * (1 - 2 * exact.format.unit_roundoff) / _SAFETY
+    floor = np.minimum(floor, min(exact.format.largest, register.format.largest))
+    floor *= (1 - 2 * exact.format.unit_roundoff) / _SAFETY
     reached = np.where(negative == 0, stats.low.astype(np.float64), -stats.high.astype(np.float64))
     one_sign = ((positive == 0) != (negative == 0)) & np.isfinite(total) & ~register.may_flush(exact)
     return np.asarray(one_sign & (reached < floor))
@@ -57,7 +58,7 @@ def below_plateau(exact: ExactSum, register: Register, loops: int, stats: RunSta
 def may_overflow(exact: ExactSum, register: Register, loops: int, stats: RunStats) -> Array:
     """Where correct adding can give the infinities and NaN that were seen."""
     reach = loops * (1 + _growth(exact, register, loops)) * _SAFETY
-    up, down = (total * reach > exact.format.largest for total in exact.totals)
+    up, down = (total * reach > min(exact.format.largest, register.format.largest) for total in exact.totals)
     either = up | down
     up, down = up | (exact.non_finite > 0), down | (exact.non_finite < 0)
     if register.compensated:  # its correction term turns one infinity into NaN

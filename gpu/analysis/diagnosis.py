@@ -12,8 +12,8 @@ import numpy as np
 from ulpscope.gpu.analysis.accumulators import Accumulator, FixedPoint, Register
 from ulpscope.gpu.analysis.answer import Answer, same
 from ulpscope.gpu.analysis.bounds import below_plateau, beyond_bound, may_overflow, one_rounding
+from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.exact import ExactSum
-from ulpscope.gpu.analysis.findings import Cause
 from ulpscope.gpu.analysis.runs import RunStats
 from ulpscope.gpu.formats import Array, quiet
 from ulpscope.gpu.terms import Terms
@@ -89,12 +89,14 @@ class Diagnosis:
         self._replay_error = np.zeros(size)  # the worst so far
         self._plateau = np.full(size, np.nan)  # where a replay stalled
         self._flushed_error = np.full(size, np.nan)
+        self._fixed: tuple[Array, Array, Array] | None = None
 
     def causes(self, stats: RunStats, unwritten: Array) -> Work[dict[Cause, Array]]:
         accumulator, exact = self._problem.accumulator, self._exact
         causes = Causes(stats.wrong | stats.varying | unwritten | (stats.non_finite & exact.finite))
         causes.claim(Cause.UNWRITTEN, unwritten)
         causes.claim(Cause.SIGNED_ZERO, ~stats.wrong & ~stats.non_finite)
+        self._piling_up(stats, causes)
         if causes.open.any():
             if isinstance(accumulator, FixedPoint):
                 self._fixed_point(accumulator, stats, causes)
@@ -104,6 +106,17 @@ class Diagnosis:
                 causes.claim(Cause.OVERFLOW, _always(stats, self._problem.answer.rounded))
                 self._impossible(causes.open, stats, causes)
         return causes.found
+
+    @quiet
+    def _piling_up(self, stats: RunStats, causes: Causes) -> None:
+        """Right at first and a multiple of that later, even where the worst-case bound allows anything."""
+        if not (causes.open & stats.varying).any() or not (growing := grows_with_runs(stats)).any():
+            return
+        answer = self._problem.answer
+        growing &= causes.open & (np.abs(answer.relative(answer.error(stats.kept[1].values))) < 0.1)
+        one_sign = (self._exact.highest == 0) | (self._exact.lowest == 0)  # else one element may do so by chance
+        if 2 * growing.sum() > causes.open.sum() and (growing.sum() >= 4 or (growing & one_sign).any()):
+            causes.claim(Cause.NOT_RESET, stats.varying)
 
     def _impossible(self, elements: Array, stats: RunStats, causes: Causes) -> None:
         if not (elements := elements & causes.open).any():
@@ -123,7 +136,7 @@ class Diagnosis:
         causes.claim(Cause.ROUNDING, True)
 
     def _fixed_point_replay(self, fixed: FixedPoint) -> tuple[Array, Array, Array]:
-        if not hasattr(self, "_fixed"):
+        if self._fixed is None:
             exact, loops = self._exact, self._problem.loops
             vanished = np.zeros(exact.terms.size, bool)
             vanished[exact.terms.index[(fixed.quantize(exact.terms.values)[0] == 0) & (exact.terms.values != 0)]] = True

@@ -1,15 +1,19 @@
 """What each map shows for every element, at full size and before any colour is chosen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import NEVER
+from ulpscope.gpu.analysis.findings import repeats
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
+from ulpscope.gpu.analysis.reference import reference_answer
 from ulpscope.gpu.analysis.runs import Run
 from ulpscope.gpu.analysis.slots import EMPTY, SlotsOutput
+from ulpscope.gpu.analysis.tally import EXACT_ANSWER, REFERENCE
 from ulpscope.gpu.formats import Array, difference, quiet
 from ulpscope.gpu.terms import WARP
 from ulpscope.gpu.words import counted
@@ -37,7 +41,7 @@ class Layer:
     title: str
     values: Array  # float64
     marks: Array
-    scale: str  # result, log-result, signed, size, count, loops or category
+    scale: str  # result, log-result, signed, size, count, bits, loops or category
     unit: str = ""
     note: str = ""  # why there is nothing to see
     legend: dict[Mark, str] = field(default_factory=dict)  # where a mark needs words of its own
@@ -74,7 +78,7 @@ def _empty(output: Output, title: str, note: str) -> Layer:
 def _identical(output: Output) -> str:
     if output.stats.varying.any():
         return "only the sign of zero differs"
-    return f"identical in {output.stats.count:,} runs" if output.stats.count > 1 else "needs a second run"
+    return repeats(output.stats.count, 0, output.printed) if output.stats.count > 1 else "needs a second run"
 
 
 def _two_runs(output: Output, pair: tuple[int, int]) -> Layer:
@@ -83,9 +87,7 @@ def _two_runs(output: Output, pair: tuple[int, int]) -> Layer:
         if number > stats.count:
             return _empty(output, title, f"run {number:,} has not happened yet")
         if number not in stats.kept:
-            return _empty(
-                output, title, f"kept: runs 1 to {stats.first_few} and the last {len(stats.kept) - stats.first_few:,}"
-            )
+            return _empty(output, title, f"run {number:,} is no longer kept")
     a, b = (stats.kept[number].values for number in pair)
     differs = output.format.patterns(a) != output.format.patterns(b)
     with np.errstate(all="ignore"):
@@ -93,12 +95,14 @@ def _two_runs(output: Output, pair: tuple[int, int]) -> Layer:
     return _layer(output, title, change, "signed", if_zero="these two runs are equal")
 
 
-def _with_unwritten(output: SumOutput, layer: Layer) -> Layer:
-    layer.marks[output.unwritten] = Mark.UNWRITTEN
+def _with_unwritten(output: Output, layer: Layer) -> Layer:
+    if isinstance(output, SumOutput):
+        layer.marks[output.unwritten] = Mark.UNWRITTEN
     return layer
 
 
-def _result(output: SumOutput, choice: Choice) -> Layer:
+@quiet
+def _result(output: Output, choice: Choice) -> Layer:
     values = choice.run.values.astype(np.float64)
     sample = values[:: output.size // 4096 | 1]
     sample = sample[np.isfinite(sample) & (sample != 0)]
@@ -107,12 +111,26 @@ def _result(output: SumOutput, choice: Choice) -> Layer:
     return _with_unwritten(output, _layer(output, f"Result, run {choice.number:,}", values, scale))
 
 
-def _error(output: SumOutput, choice: Choice, unit: str) -> Layer:
-    answer = choice.run.answer
-    assert answer
+@quiet
+def _error(output: Output, choice: Choice, unit: str) -> Layer:
+    """With nothing to judge against, from run 1."""
+    answer = choice.run.answer or reference_answer(output.stats.kept[1].values, output.format)
+    title, if_zero = {
+        EXACT_ANSWER: ("Error", "every element is exact"),
+        REFERENCE: ("Error against the reference", "equal to the reference"),
+        None: ("Difference from run 1", "this is run 1" if choice.number == 1 else "equal to run 1"),
+    }[output.basis]
     error = answer.error(choice.run.values)
-    values = {"": lambda same: same, "relative": answer.relative, "ULP": answer.ulps}[unit](error)
-    return _with_unwritten(output, _layer(output, "Error", values, "signed", unit, "every element is exact"))
+    if unit != "bits":
+        values = answer.relative(error) if unit == "relative" else answer.ulps(error) if unit else error
+        return _with_unwritten(output, _layer(output, title, values, "signed", unit, if_zero))
+    layer = _with_unwritten(output, _layer(output, title, error, "bits", "correct bits", if_zero))
+    correct = np.clip(-np.log2(np.abs(answer.relative(error))), 0, output.format.precision)
+    return replace(layer, values=np.where(np.isfinite(error), correct, error), legend={Mark.ZERO: "all of them"})
+
+
+def _changes(output: Output, noun: str) -> Layer:
+    return _layer(output, f"How often each {noun} changed", output.stats.changes, "count", "times", _identical(output))
 
 
 def _missing(output: SumOutput) -> Layer:
@@ -146,28 +164,24 @@ def _loops(output: SumOutput, mode: str) -> Layer:
     )
 
 
-def _sum_panels(output: SumOutput, choice: Choice) -> list[Panel]:
-    errors: Panel = {
-        "absolute": lambda: _error(output, choice, ""),
-        "relative": lambda: _error(output, choice, "relative"),
-        "ULPs": lambda: _error(output, choice, "ULP"),
-    }
-    if output.can_count:
-        errors[MISSING_ADDS] = lambda: _missing(output)
+def _number_panels(output: Output, choice: Choice) -> list[Panel]:
+    units = {"absolute": "", "relative": "relative", "ULPs": "ULP", "correct bits": "bits"}
+    errors: Panel = {mode: partial(_error, output, choice, unit) for mode, unit in units.items()}
+    last: Panel = {"changes": partial(_changes, output, "element")}
+    if isinstance(output, SumOutput) and output.can_count:
+        errors[MISSING_ADDS] = partial(_missing, output)
+    if isinstance(output, SumOutput):
+        last = {mode: partial(_loops, output, mode) for mode in (FIRST_LOSS, "guaranteed", "stall or overflow")}
     return [
-        {"value": lambda: _result(output, choice)},
+        {"value": partial(_result, output, choice)},
         errors,
         {
             "spread": lambda: _layer(
                 output, "Run-to-run difference", output.stats.spread, "size", "", _identical(output)
             ),
-            TWO_RUNS: lambda: _two_runs(output, choice.pair),
+            TWO_RUNS: partial(_two_runs, output, choice.pair),
         },
-        {
-            FIRST_LOSS: lambda: _loops(output, FIRST_LOSS),
-            "guaranteed": lambda: _loops(output, "guaranteed"),
-            "stall or overflow": lambda: _loops(output, "stall or overflow"),
-        },
+        last,
     ]
 
 
@@ -183,7 +197,6 @@ def _slot_panels(output: SlotsOutput, choice: Choice) -> list[Panel]:
         return layer
 
     distance = np.arange(output.size) - output.stable_slot(entries)
-    changes = output.stats.changes
     return [
         {"thread": lambda: entry_layer(f"Who landed here, run {choice.number:,}", entries, "result", "thread")},
         {"warp": lambda: entry_layer("Coloured by warp", entries // WARP, "category", "warp")},
@@ -193,9 +206,7 @@ def _slot_panels(output: SlotsOutput, choice: Choice) -> list[Panel]:
             )
         },
         {
-            "changes": lambda: _layer(
-                output, "How often each slot changed", changes, "count", "times", _identical(output)
-            ),
+            "changes": partial(_changes, output, "slot"),
             TWO_RUNS: lambda: _two_runs(output, choice.pair),
         },
     ]
@@ -204,5 +215,4 @@ def _slot_panels(output: SlotsOutput, choice: Choice) -> list[Panel]:
 def panels(output: Output, choice: Choice) -> list[Panel]:
     if isinstance(output, SlotsOutput):
         return _slot_panels(output, choice)
-    assert isinstance(output, SumOutput)
-    return _sum_panels(output, choice)
+    return _number_panels(output, choice)

@@ -3,16 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import NEVER
+from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.diagnosis import Diagnosis, Problem
-from ulpscope.gpu.analysis.findings import Cause, Finding, Tally, describe
-from ulpscope.gpu.analysis.report import OutputReport, Threshold
-from ulpscope.gpu.analysis.runs import Run, RunStats
+from ulpscope.gpu.analysis.findings import Evidence
+from ulpscope.gpu.analysis.report import OutputReport, Threshold, summarise
+from ulpscope.gpu.analysis.runs import KEPT_BYTES, Run, RunStats
+from ulpscope.gpu.analysis.survey import Survey
+from ulpscope.gpu.analysis.tally import EXACT_ANSWER, Tally
 from ulpscope.gpu.analysis.threshold import Scan
-from ulpscope.gpu.formats import Array, Format
+from ulpscope.gpu.formats import Array, Format, difference, quiet
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.words import counted
 from ulpscope.gpu.work import Work
@@ -23,13 +27,20 @@ Replay = Callable[[Terms, bool], Work[Array]]
 class Output(ABC):
     noun = "element"
 
-    def __init__(self, name: str, shape: tuple[int, ...], fmt: Format, answer_per_run: bool = False) -> None:
+    def __init__(
+        self, name: str, shape: tuple[int, ...], fmt: Format, answer_per_run: bool = False, kept_bytes: int = KEPT_BYTES
+    ) -> None:
         self.name, self.shape, self.format = name, shape, fmt
         self.size = math.prod(shape)
-        self.stats = RunStats(self.size, fmt, answer_per_run)
+        self.stats = RunStats(self.size, fmt, answer_per_run, kept_bytes)
         self.judged = np.ones(self.size, bool)
+        self.basis: str | None = EXACT_ANSWER
         self.guaranteed_loops: int | None = None
         self.missing: Array | None = None  # adds per element, once they have been counted
+        # The rest concerns the user's own outputs.
+        self.survey: Survey | None = None
+        self.details: dict[Cause, str] = {}
+        self.printed, self.resolution = False, 0.0
 
     @abstractmethod
     def causes(self) -> Work[dict[Cause, Array]]: ...
@@ -38,40 +49,55 @@ class Output(ABC):
     def wrong(self) -> Array:
         return np.asarray(self.stats.wrong & self.judged)
 
+    def record(self, run: Run) -> None:
+        if self.survey:
+            self.survey.add(run.values)
+            self.stats.spare(self.survey.outliers())
+        self.stats.add(run)
+
+    @quiet
+    def tally(self) -> Tally:
+        stats, varying = self.stats, self.stats.varying & self.judged
+        if self.basis:
+            suspects = np.flatnonzero(self.wrong)
+            sizes = stats.worst_error[suspects]
+            extremes = stats.worst_error.max(initial=0), stats.worst_relative, stats.worst_ulps.max(initial=0)
+        else:
+            suspects = np.flatnonzero(varying)
+            low, high = stats.low[suspects], stats.high[suspects]
+            sizes = np.where(stats.saw_nan[suspects], np.inf, difference(high, low))
+            nearer = np.minimum(np.abs(low.astype(np.float64)), np.abs(high.astype(np.float64)))
+            relative = np.where(sizes == 0, 0, np.nan_to_num(sizes / nearer, nan=np.inf, posinf=np.inf))
+            extremes = sizes.max(initial=0), relative.max(initial=0), (sizes / self.format.ulp(nearer)).max(initial=0)
+        return Tally(
+            size=int(self.judged.sum()),
+            runs=stats.count,
+            basis=self.basis,
+            varying=int(varying.sum()),
+            wrong=len(suspects) if self.basis else 0,
+            non_finite=int(stats.non_finite.sum()),
+            first=int(suspects[0]) if len(suspects) else None,
+            worst=int(suspects[sizes.argmax()]) if len(suspects) else None,
+            worst_size=float(sizes.max(initial=-1)),
+            absolute=float(extremes[0]),
+            relative=float(extremes[1]),
+            ulps=float(extremes[2]),
+            noun=self.noun,
+            printed=self.printed,
+        )
+
     def report(self, causes: dict[Cause, Array] | None) -> OutputReport:
         """With no causes yet, the counts alone."""
-        stats, wrong = self.stats, self.wrong
-        varying = int((stats.varying & self.judged).sum())
-        tally = Tally(int(self.judged.sum()), stats.count, int(wrong.sum()), varying, self.noun)
-        non_finite = stats.non_finite
-        findings: tuple[Finding, ...]
-        if causes is None:
-            headline, fault, findings = f"{tally.wrong:,} of {tally.size:,} wrong. Working out why…", None, ()
-        else:
-            headline, fault, findings = describe(
-                causes | ({Cause.NON_FINITE: non_finite} if non_finite.any() else {}), tally
-            )
-        if self.guaranteed_loops and fault is False and not non_finite.any():
+        tally, evidence = self.tally(), None
+        if causes is not None:
+            evidence = Evidence({cause: int(elements.sum()) for cause, elements in causes.items()}, self.details)
+            evidence = self.survey.weigh(evidence, tally) if self.survey else evidence
+        report = summarise(self.shape, self.format.name, tally, evidence)
+        headline = report.headline
+        if self.guaranteed_loops and report.fault is False and not tally.non_finite and not self.survey:
             headline += f" {'Exact' if tally.wrong else 'Guaranteed'} up to {counted(self.guaranteed_loops, 'loop')}."
-        worst = [float(errors.max(initial=0)) for errors in (stats.worst_error, stats.worst_ulps)]
-        max_abs_error, max_ulps = (size if stats.latest.answer and math.isfinite(size) else None for size in worst)
-        return OutputReport(
-            shape=self.shape,
-            dtype=self.format.name,
-            runs=stats.count,
-            varying=varying,
-            wrong=tally.wrong,
-            first_wrong=int(wrong.argmax()) if tally.wrong else None,
-            worst_wrong=int(np.where(wrong, stats.worst_error, -1).argmax()) if tally.wrong else None,
-            max_abs_error=max_abs_error,
-            max_ulps=max_ulps,
-            non_finite=int(non_finite.sum()),
-            guaranteed_loops=self.guaranteed_loops,
-            missing_adds=None if self.missing is None else int(self.missing.sum(dtype=np.float64)),
-            fault=fault,
-            headline=headline,
-            findings=findings,
-        )
+        missing = None if self.missing is None else int(self.missing.sum(dtype=np.float64))
+        return replace(report, headline=headline, guaranteed_loops=self.guaranteed_loops, missing_adds=missing)
 
 
 class SumOutput(Output):
@@ -84,8 +110,9 @@ class SumOutput(Output):
         replay: Replay,
         count_adds: Callable[[], Work[Array]] | None = None,
         answer_per_run: bool = False,
+        kept_bytes: int = KEPT_BYTES,
     ) -> None:
-        super().__init__(name, problem.exact.terms.shape, problem.exact.format, answer_per_run)
+        super().__init__(name, problem.exact.terms.shape, problem.exact.format, answer_per_run, kept_bytes)
         self.problem, self.replay, self._count_adds = problem, replay, count_adds
         self.unwritten = np.zeros(self.size, bool)
         self.scan: Scan | None = None
@@ -100,7 +127,7 @@ class SumOutput(Output):
         self.guaranteed_loops = None if least == NEVER else least
 
     def add(self, values: Array) -> None:
-        self.stats.add(Run(values, self.problem.answer))
+        self.record(Run(values, self.problem.answer))
 
     def missing_adds(self) -> Work[Array | None]:
         if self.missing is None and self._count_adds:

@@ -9,10 +9,12 @@ import numpy as np
 from ulpscope.gpu.analysis.accumulators import NEVER
 from ulpscope.gpu.analysis.maps import Choice
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
+from ulpscope.gpu.analysis.reference import as_number
 from ulpscope.gpu.analysis.slots import EMPTY, SlotsOutput
+from ulpscope.gpu.analysis.tally import REFERENCE
 from ulpscope.gpu.formats import Array, difference, quiet
 from ulpscope.gpu.terms import WARP
-from ulpscope.gpu.words import Number, brief, counted, full_digits
+from ulpscope.gpu.words import brief, counted, full_digits
 
 _MOST_BARS = 48
 
@@ -22,7 +24,7 @@ class Histogram:
     """Of an element's finite values over the kept runs, as offsets from `origin`, which keeps every bit."""
 
     origin: str
-    from_exact: bool  # the origin is the exact answer
+    basis: str  # what the origin is, such as the exact answer; empty if it is just a number
     centres: Array
     counts: Array
     width: float
@@ -43,16 +45,8 @@ class Reading:
     histogram: Histogram
 
 
-def _number(value: Array) -> Number:
-    """A one-element array's value with nothing rounded."""
-    if value.dtype.kind in "iu":
-        return Fraction(int(value[0]))
-    real = float(value[0])
-    return Fraction(real) if math.isfinite(real) and real else real
-
-
 def _errors(output: Output, choice: Choice, element: int) -> dict[str, str]:
-    answer, value = choice.run.answer, _number(choice.run.values[element : element + 1])
+    answer, value = choice.run.answer, as_number(choice.run.values[element : element + 1])
     assert answer
     exact = answer.digits(element)
     if all(isinstance(number, Fraction) or math.isfinite(number) for number in (value, exact)):
@@ -64,6 +58,16 @@ def _errors(output: Output, choice: Choice, element: int) -> dict[str, str]:
         }
     undefined = brief(float(answer.error(choice.run.values)[element]))
     return {"exact": full_digits(exact), "error": undefined, "ULPs": undefined}
+
+
+def _spread(output: Output, element: int) -> str:
+    stats = output.stats
+    if not stats.changes[element]:
+        return "0"
+    low, high = (as_number(side[element : element + 1]) for side in (stats.low, stats.high))
+    if stats.saw_nan[element] or not (math.isfinite(low) and math.isfinite(high)):
+        return "not finite"
+    return full_digits(Fraction(high) - Fraction(low))
 
 
 def _limits(output: SumOutput, element: int) -> dict[str, str]:
@@ -103,9 +107,10 @@ def _histogram(output: Output, element: int) -> Histogram:
     values = np.array([run.values[element] for run in runs], output.format.dtype)
     finite = values[np.isfinite(values)]
     answer = runs[0].answer
-    origin, from_exact, offsets = "0", False, finite.astype(np.float64)
+    origin = full_digits(as_number(finite[:1])) if len(finite) else "0"
+    basis, offsets = "", difference(finite, finite[:1])
     if answer and answer is runs[-1].answer and np.isfinite(answer.rounded[element]):
-        origin, from_exact = full_digits(answer.digits(element)), True
+        origin, basis = full_digits(answer.digits(element)), output.basis or ""
         offsets = difference(finite, answer.rounded[element : element + 1]) - answer.residual[element]
     offsets = offsets[np.abs(offsets) < 1e300]  # so that a range of them is finite too
     centres, counts = np.unique(offsets, return_counts=True)
@@ -120,13 +125,13 @@ def _histogram(output: Output, element: int) -> Histogram:
     caption = counted(len(runs), "run") if len(runs) == stats.count else f"{len(runs):,} kept of {stats.count:,} runs"
     if len(finite) < len(values):
         caption += f", {len(values) - len(finite):,} not finite"
-    return Histogram(origin, from_exact, centres, counts, width, caption)
+    return Histogram(origin, basis, centres, counts, width, caption)
 
 
 def read_element(output: Output, choice: Choice, element: int) -> Reading:
     fmt, stats, run = output.format, output.stats, choice.run
     value = run.values[element : element + 1]
-    numbers = {"value": full_digits(_number(value))}
+    numbers = {"value": full_digits(as_number(value))}
     bits, wrong_bits = int(value.view(stats.unstable_bits.dtype)[0]), 0
     facts = {}
     if run.answer:
@@ -134,9 +139,13 @@ def read_element(output: Output, choice: Choice, element: int) -> Reading:
         rounded = run.answer.rounded[element : element + 1]
         if rounded != value:
             wrong_bits = int((fmt.patterns(value) ^ fmt.patterns(rounded))[0])
-        if full_digits(_number(rounded)) != numbers["exact"] and fmt.is_float:
-            facts["rounded"] = full_digits(_number(rounded))
-    if output.judged[element]:
+        if full_digits(as_number(rounded)) != numbers["exact"] and fmt.is_float:
+            facts["rounded"] = full_digits(as_number(rounded))
+    if output.basis == REFERENCE:
+        numbers = {REFERENCE if name == "exact" else name: text for name, text in numbers.items()}
+    if not output.basis:
+        numbers["spread"] = _spread(output, element)
+    elif output.judged[element]:
         facts["wrong in"] = f"{int(stats.wrong_runs[element]):,} of {counted(stats.count, 'run')}"
     if isinstance(output, SlotsOutput):
         numbers |= _slot(output, run.values, element)

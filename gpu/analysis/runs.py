@@ -7,9 +7,10 @@ import numpy as np
 from ulpscope.gpu.analysis.answer import Answer
 from ulpscope.gpu.formats import Array, Format, difference, quiet
 
-_KEPT_BYTES = 64 << 20
+KEPT_BYTES = 64 << 20
 _MOST_KEPT = 1024
-_FEWEST_KEPT = 6
+_FEWEST_KEPT = 10
+_MOST_SPARED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +22,13 @@ class Run:
 class RunStats:
     """Everything that is remembered of an output's runs. Runs are numbered from 1."""
 
-    def __init__(self, size: int, fmt: Format, answer_per_run: bool = False) -> None:
+    def __init__(self, size: int, fmt: Format, answer_per_run: bool = False, kept_bytes: int = KEPT_BYTES) -> None:
         self.format = fmt
         self.count = 0
-        self.kept: dict[int, Run] = {}  # the first few and the most recent
+        self.kept: dict[int, Run] = {}  # the first few, the most recent, and any spared
+        self._spared: set[int] = set()
         run_bytes = max(size, 1) * (fmt.dtype.itemsize + (64 if answer_per_run else 0))
-        self._capacity = int(np.clip(_KEPT_BYTES // run_bytes, _FEWEST_KEPT, _MOST_KEPT))
+        self._capacity = int(np.clip(kept_bytes // run_bytes, _FEWEST_KEPT, _MOST_KEPT))
         self.first_few = min(self._capacity // 2, 16)
         self.unstable_bits = np.zeros(size, f"u{fmt.dtype.itemsize}")
         self.changes = np.zeros(size, np.int64)  # runs that differed from the one before
@@ -35,6 +37,7 @@ class RunStats:
         self.wrong_runs = np.zeros(size, np.int64)
         self.worst_error = np.zeros(size)  # this and the next are magnitudes, infinite for NaN
         self.worst_ulps = np.zeros(size)
+        self.worst_relative = 0.0  # of all elements
 
     @quiet
     def add(self, run: Run) -> None:
@@ -52,11 +55,18 @@ class RunStats:
             error = np.abs(run.answer.error(values))
             error[np.isnan(error)] = np.inf
             np.maximum(self.worst_error, error, out=self.worst_error)
+            relative = np.nan_to_num(run.answer.relative(error), nan=np.inf, posinf=np.inf)
+            self.worst_relative = float(relative.max(initial=self.worst_relative))
             np.maximum(self.worst_ulps, run.answer.ulps(error), out=self.worst_ulps)
         self.count += 1
         self.kept[self.count] = run
-        if len(self.kept) > self._capacity:
-            del self.kept[self.count - self._capacity + self.first_few]
+        oldest = self.count - self._capacity + self.first_few
+        if oldest > self.first_few and oldest not in self._spared:
+            del self.kept[oldest]
+
+    def spare(self, numbers: tuple[int, ...]) -> None:
+        """Keep a few more runs for good, if they are still there."""
+        self._spared.update(numbers[: max(_MOST_SPARED - len(self._spared), 0)])
 
     @property
     def latest(self) -> Run:
@@ -76,6 +86,7 @@ class RunStats:
         return np.asarray(self.saw_nan | np.isinf(self.low) | np.isinf(self.high))
 
     @property
+    @quiet
     def spread(self) -> Array:
         """Highest minus lowest. It is NaN where NaN comes and goes, and 0 wherever the bits repeat."""
         return np.where(self.varying, np.where(self.saw_nan, np.nan, difference(self.high, self.low)), 0.0)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.diagnosis import Diagnosis, Problem
-from ulpscope.gpu.analysis.findings import Cause
 from ulpscope.gpu.analysis.outputs import Output, Replay, SumOutput
 from ulpscope.gpu.analysis.runs import Run, RunStats
 from ulpscope.gpu.formats import DTYPES, Array

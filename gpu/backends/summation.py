@@ -139,10 +139,7 @@ class Summation:
         )
 
     def replay(self, terms: Terms, flush: bool) -> Work[Array]:
-        """Add terms in the order given by a kernel other than the one under test, or by the flushing model."""
-        backend, kind = (Backend(), Atomic) if flush else (self.backend, Serial)
-        replay = Summation(backend, kind(ExactSum(terms), self.total_loops, {}))
-        return relabel(replay.run(np.random.default_rng(0)), "Checking by replay")
+        return replay(self.backend, terms, self.total_loops, flush)
 
     def count_adds(self) -> Work[Array]:
         """Run again with every term 1 in an int64 accumulator, and return how many adds each element lacks."""
@@ -153,3 +150,12 @@ class Summation:
         counter = Summation(self.backend, ones, self._launch, self._launches, counting=True)
         seen = yield from relabel(counter.run(np.random.default_rng(0)), "Counting the adds")
         return np.asarray(terms.counts * self.total_loops - seen)
+
+
+def replay(backend: Backend, terms: Terms, loops: int, flush: bool) -> Work[Array]:
+    """Add terms in the order given, by the serial kernel. With `flush`, by the CPU's model of atomicAdd."""
+    exact = ExactSum(terms)
+    summation = (
+        Summation(Backend(), Atomic(exact, loops, {})) if flush else Summation(backend, Serial(exact, loops, {}))
+    )
+    return relabel(summation.run(np.random.default_rng(0)), "Checking by replay")

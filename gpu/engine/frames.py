@@ -1,35 +1,38 @@
-"""Turns a study, as it stands, into a frame."""
+"""Turns an investigation, as it stands, into a frame."""
 
 from dataclasses import replace
 
+import numpy as np
+
 from ulpscope.gpu.analysis.diagnosis import Problem
-from ulpscope.gpu.analysis.maps import Choice, panels
+from ulpscope.gpu.analysis.maps import Choice, Layer, Mark, panels
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
 from ulpscope.gpu.analysis.reading import Reading, read_element
-from ulpscope.gpu.engine.messages import Curve, Frame, View
+from ulpscope.gpu.engine.messages import Curve, Frame, Series, Start, View
 from ulpscope.gpu.engine.plane import Plane
-from ulpscope.gpu.study import Study
+from ulpscope.gpu.investigation import Investigation
 from ulpscope.gpu.work import Progress
 
+_MOST_POINTS = 1024
 
-def unfinished_output(study: Study, progress: Progress) -> SumOutput | None:
+
+def unfinished_output(subject: Investigation, progress: Progress) -> SumOutput | None:
     """The first run so far, judged at the loops that it has reached."""
-    if not (progress.peek and study.trial.has_sums):
+    if not (progress.peek and (sums := subject.sums)):
         return None
-    sums = study.trial.sums
     output = SumOutput(sums.name, Problem(sums.problem.exact, sums.problem.accumulator, progress.loops), sums.replay)
     output.add(progress.peek())
     output.scan = sums.scan
     return output
 
 
-def shown_output(study: Study, view: View) -> Output:
-    outputs = study.trial.outputs
-    return next((output for output in outputs if output.name == view.output), outputs[0])
+def shown_output(subject: Investigation, view: View) -> Output:
+    return next((output for output in subject.outputs if output.name == view.output), subject.outputs[0])
 
 
 def _choice(output: Output, view: View) -> Choice:
-    return Choice(output.stats.count, output.stats.latest, view.pair)
+    number = view.run if view.run in output.stats.kept else output.stats.count
+    return Choice(number, output.stats.kept[number], view.pair)
 
 
 def reading(output: Output, view: View, element: int | None) -> Reading | None:
@@ -38,34 +41,50 @@ def reading(output: Output, view: View, element: int | None) -> Reading | None:
     return read_element(output, _choice(output, view), element)
 
 
-def make_frame(number: int, study: Study, view: View, complete: bool, unfinished: SumOutput | None) -> Frame:
-    output, report = unfinished or shown_output(study, view), study.report()
-    if unfinished:
+def _series(layer: Layer) -> Series:
+    """The least and the greatest value of each stretch, so that no spike is lost."""
+    starts = np.arange(0, len(layer.values), -(-len(layer.values) // _MOST_POINTS))
+    values = np.where((layer.marks == Mark.ORDINARY) | (layer.marks == Mark.ZERO), layer.values, np.nan)
+    return Series(layer.title, starts, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts))
+
+
+def make_frame(start: Start, subject: Investigation, view: View, complete: bool, unfinished: SumOutput | None) -> Frame:
+    output, report, sums = unfinished or shown_output(subject, view), subject.report(), subject.sums
+    if unfinished and sums:
         counts = unfinished.report(None)
-        reached = f"After {unfinished.problem.loops:,} of {study.request.experiment.total_loops:,} loops"
+        reached = f"After {unfinished.problem.loops:,} of {sums.problem.loops:,} loops"
         headline = f"{reached}, {counts.wrong:,} of {output.size:,} elements are wrong."
         report = replace(report, outputs={output.name: replace(counts, headline=headline)})
-    plane = Plane(output.shape, view)
-    maps = []
-    for panel, wanted in zip(panels(output, _choice(output, view)), view.modes, strict=True):
+    plane, choice = Plane(output.shape, view), _choice(output, view)
+    maps, series = [], []
+    for panel, wanted in zip(panels(output, choice), view.modes, strict=True):
         mode = wanted if wanted in panel else next(iter(panel))
-        maps.append(plane.shrink(panel[mode](), mode, tuple(panel)))
-    sums = study.trial.sums
+        layer = panel[mode]()
+        maps.append(plane.shrink(layer, mode, tuple(panel)))
+        if not plane.axes and output.size > 1:
+            series.append(_series(layer))
     pinned = reading(output, view, 0 if output.size == 1 else view.pinned)
     return Frame(
-        number=number,
-        request=study.request,
+        number=start.number,
+        request=start.request,
+        inquiry=start.inquiry,
         view=view,
         report=report,
-        runs=study.runs,
+        runs=subject.runs,
+        run=choice.number,
         partial_loops=unfinished.problem.loops if unfinished else None,
         complete=complete,
+        exhausted=subject.exhausted,
         output=output.name,
         shape=output.shape,
+        axes=plane.axes,
         position=plane.position,
         plane=(plane.rows, plane.columns),
         maps=tuple(maps),
-        curve=Curve(sums.name, *sums.scan.curve(), sums.threshold()) if sums.scan else None,
+        series=tuple(series),
+        curve=Curve(sums.name, sums.problem.loops, *sums.scan.curve(), sums.threshold())
+        if sums and sums.scan
+        else None,
         pinned=pinned,
         pinned_cell=plane.cell_of(pinned.element) if pinned else None,
     )

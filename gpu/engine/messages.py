@@ -6,7 +6,7 @@ from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.analysis.report import Report, Threshold
 from ulpscope.gpu.formats import Array
-from ulpscope.gpu.request import Request
+from ulpscope.gpu.request import Inquiry, Request
 
 PANELS = 4
 
@@ -17,9 +17,11 @@ class View:
 
     output: str = ""  # the first, if there is none of this name
     modes: tuple[str, ...] = ("",) * PANELS  # likewise
+    run: int | None = None  # the latest, if this one is not kept
     pair: tuple[int, int] = (1, 2)
-    position: tuple[int, ...] = ()  # along each axis before the last two; the middle if left out
-    project: bool = False  # the worst along those axes, instead of a slice
+    axes: tuple[int, int] | None = None  # along the rows and the columns
+    position: tuple[int, ...] = ()  # along every axis; the middle if left out
+    project: bool = False  # the worst along the other axes, instead of a slice
     region: tuple[int, int, int, int] | None = None  # left, top, right and bottom, in cells
     pixels: tuple[int, int] = (512, 512)
     pinned: int | None = None
@@ -30,7 +32,12 @@ class Start:
     """Replaces all earlier work. Replies to it carry its number."""
 
     number: int
-    request: Request
+    request: Request | None = None  # one of these two
+    inquiry: Inquiry | None = None
+
+    @classmethod
+    def of(cls, number: int, subject: Request | Inquiry) -> "Start":
+        return cls(number, subject) if isinstance(subject, Request) else cls(number, None, subject)
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,7 @@ class Map:
     scale: str
     low: float  # of all the ordinary values, in view or not
     high: float
+    typical: float  # their median size
     unit: str
     note: str
     legend: dict[int, str]
@@ -86,10 +94,19 @@ class Map:
 
 
 @dataclass(frozen=True, eq=False)
+class Series:
+    title: str
+    starts: Array  # of stretches of elements
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Curve:
     """The worst error in ULPs against the total loops."""
 
     output: str
+    total_loops: int
     loops: Array
     ulps: Array
     threshold: Threshold
@@ -98,17 +115,22 @@ class Curve:
 @dataclass(frozen=True, eq=False)
 class Frame:
     number: int
-    request: Request
+    request: Request | None
+    inquiry: Inquiry | None
     view: View
     report: Report
     runs: int
+    run: int  # the one shown
     partial_loops: int | None  # the loops reached, while the first run is unfinished
     complete: bool  # the requested runs, the findings and the scan are all in
+    exhausted: bool  # there can be no more runs
     output: str
     shape: tuple[int, ...]
+    axes: tuple[int, int] | None  # None if it is wrapped
     position: tuple[int, ...]
     plane: tuple[int, int]  # rows and columns
     maps: tuple[Map, ...]
+    series: tuple[Series, ...]  # the same layers against the index, if it is wrapped
     curve: Curve | None
     pinned: Reading | None
     pinned_cell: tuple[int, int] | None  # row and column

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from ulpscope.gpu.engine.messages import Start, ToEngine, ToWindow
 from ulpscope.gpu.engine.session import Session
-from ulpscope.gpu.engine.wire import Decoder, WireError, encode
+from ulpscope.gpu.wire import Decoder, WireError, encode, private_output
 
 
 def _listen(inbox: "queue.SimpleQueue[ToEngine]") -> NoReturn:
@@ -39,9 +39,7 @@ def _collect(inbox: "queue.SimpleQueue[ToEngine]", wait: float | None) -> list[T
 
 def serve() -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the window's to answer
-    # Keep the real output for messages, so that whatever a library prints cannot get among them.
-    output = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    output = private_output()
 
     def send(message: ToWindow) -> None:
         try:

@@ -9,9 +9,12 @@ from dataclasses import dataclass, field
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.analysis.outputs import SumOutput
 from ulpscope.gpu.board import compare_strategies
+from ulpscope.gpu.case import Case
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.frames import make_frame, reading, shown_output, unfinished_output
 from ulpscope.gpu.errors import DeviceError, TimeLimitError, UlpscopeError
+from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.study import Cache, Study
 from ulpscope.gpu.work import Progress, Work
 
@@ -35,8 +38,8 @@ class _Task:
 class _Job:
     """A request and the work on it."""
 
-    number: int
-    study: Study
+    start: m.Start
+    study: Investigation
     wanted_runs: int
     tasks: dict[str, _Task] = field(default_factory=dict)
     began: float = field(default_factory=time.monotonic)
@@ -64,11 +67,7 @@ class Session:
         with self._reporting():
             match message:
                 case m.Start():
-                    self._number, self._job = message.number, None
-                    if self._shown:
-                        self._stop(self._shown)
-                    self._report(m.Status(message.number, "Preparing"))
-                    self._job = _Job(message.number, Study(message.request, self._cache), message.request.runs)
+                    self._start(message)
                 case m.View():
                     self._view, self._changed = message, True
                 case m.Drawn():
@@ -90,6 +89,20 @@ class Session:
                 case m.Rank() if self._job:
                     self._job.tasks["board"] = _Task(self._rank(self._job))
 
+    def _start(self, start: m.Start) -> None:
+        self._number = start.number
+        self._abandon()
+        self._report(m.Status(start.number, "Preparing"))
+        study = Study(start.request, self._cache) if start.request else Case.open(start.inquiry or Inquiry())
+        self._job = _Job(start, study, study.wanted_runs)
+
+    def _abandon(self) -> None:
+        """End the work, and any process of the user's. What is on the screen can still be looked at."""
+        job, self._job = self._job, None
+        if job:
+            self._stop(job)
+            job.study.close()
+
     def work(self) -> float | None:
         """Do one slice. Returns how long to wait for messages before the next; None is for ever."""
         with self._reporting():
@@ -101,7 +114,7 @@ class Session:
             self._publish(job or self._shown)
             if job and job.tasks:
                 return 0
-            if job and self._live and not job.stopped and self._window_ready:
+            if job and self._live and not job.stopped and not job.study.exhausted and self._window_ready:
                 return max(self._last_run + _LIVE_PERIOD - time.monotonic(), 0)
         return None
 
@@ -110,10 +123,9 @@ class Session:
         try:
             yield
         except Exception as error:
-            job, self._job, self._changed = self._job, None, False
-            if job:
-                self._stop(job)
-            stuck = isinstance(error, TimeLimitError) and bool(job and job.study.backend.gpu)
+            study, self._changed = self._job and self._job.study, False
+            self._abandon()
+            stuck = isinstance(error, TimeLimitError) and isinstance(study, Study) and bool(study.backend.gpu)
             self.broken = stuck or isinstance(error, DeviceError)
             message = str(error)
             if isinstance(error, MemoryError):
@@ -133,30 +145,28 @@ class Session:
         study, now = job.study, time.monotonic()
         if job.stopped:
             return
-        if "runs" not in job.tasks:
+        if "runs" not in job.tasks and not study.exhausted:
             owed = study.runs < job.wanted_runs
-            if owed or (
-                self._live and self._window_ready and not self._changed and now >= self._last_run + _LIVE_PERIOD
-            ):
+            due = self._window_ready and not self._changed and now >= self._last_run + _LIVE_PERIOD
+            if owed or (self._live and due):
                 self._last_run = now
                 job.tasks["runs"] = _Task(self._runs(job, max(job.wanted_runs, study.runs + 1)), awaited=owed)
-        if study.trial.has_sums:
+        if sums := study.sums:
             if not job.scan_started:
                 job.scan_started = True
                 job.tasks["scan"] = _Task(study.scan())
-            sums = study.trial.sums
             if MISSING_ADDS in self._view.modes and sums.can_count and sums.missing is None:
                 job.tasks.setdefault("count", _Task(sums.missing_adds()))
 
     def _runs(self, job: _Job, until: int) -> Work[None]:
         study = job.study
         first, judged = study.runs, time.monotonic()
-        while study.runs < until:
+        while study.runs < until and not study.exhausted:
             for progress in study.add_run():
                 fraction = (study.runs - first + progress.fraction) / (until - first)
                 yield Progress(f"Run {study.runs + 1:,} of {until:,}", fraction, progress.loops, progress.peek)
             job.unfinished, self._changed = None, True
-            if study.runs == until or time.monotonic() - judged > 2 * _HEAD_START:
+            if study.runs == until or study.exhausted or time.monotonic() - judged > 2 * _HEAD_START:
                 for progress in study.diagnose():
                     yield Progress(progress.task, (study.runs - first) / (until - first))
                 judged, self._changed = time.monotonic(), True
@@ -164,7 +174,10 @@ class Session:
                 yield Progress(f"Run {study.runs + 1:,} of {until:,}", (study.runs - first) / (until - first))
 
     def _rank(self, job: _Job) -> Work[None]:
-        self._send(m.Ranked(job.number, (yield from compare_strategies(job.study.request, self._cache))))
+        study = job.study
+        assert isinstance(study, Study | Case)
+        work = study.rank() if isinstance(study, Case) else compare_strategies(study.request, self._cache)
+        self._send(m.Ranked(job.start.number, (yield from work)))
 
     def _step(self, job: _Job) -> None:
         """Tasks share the time evenly, except that a new request's runs go first."""
@@ -196,10 +209,10 @@ class Session:
             self._last_progress = now
             self._show_progress(job, awaited[0], now)
         elif not awaited and job is self._job:
-            self._report(m.Status(job.number, ""))
+            self._report(m.Status(job.start.number, ""))
         if self._changed and self._window_ready and (job.study.runs or job.unfinished):
             complete = not any(task.awaited for task in job.tasks.values())
-            self._send(make_frame(job.number, job.study, self._view, complete, job.unfinished))
+            self._send(make_frame(job.start, job.study, self._view, complete, job.unfinished))
             self._shown, self._changed, self._window_ready = job, False, False
 
     def _show_progress(self, job: _Job, task: _Task, now: float) -> None:
@@ -208,7 +221,7 @@ class Session:
             left = (
                 elapsed * (1 - progress.fraction) / progress.fraction if progress.fraction and elapsed > 0.5 else None
             )
-            self._report(m.Status(job.number, progress.task, float(progress.fraction), left))
+            self._report(m.Status(job.start.number, progress.task, float(progress.fraction), left))
         runs = job.tasks.get("runs")
         if not job.study.runs and runs and runs.progress and self._window_ready:
             job.unfinished = unfinished_output(job.study, runs.progress) or job.unfinished

@@ -93,7 +93,9 @@ def add_sequence(state: Array, index: Array, values: Array, flush: bool) -> None
 
 def running_sum(terms: Terms, rng: np.random.Generator | None, flushes: bool = False) -> Stepper:
     """One accumulator per element."""
-    flush = flushes and can_flush(terms.values)
+    if flush := flushes and can_flush(terms.values):
+        terms = terms.with_values(terms.values * (np.abs(terms.values) >= terms.format.smallest_normal))
+        flush = can_flush(terms.values)  # whether sums can still be subnormal, which is the slow case
 
     def add_scattered(state: Array, loops: int) -> None:
         for index, values in sequences(terms, loops, rng):

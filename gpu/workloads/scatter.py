@@ -7,7 +7,7 @@ from ulpscope.gpu.formats import Array
 from ulpscope.gpu.memory import require_room
 from ulpscope.gpu.parameters import Parameter
 from ulpscope.gpu.request import Experiment
-from ulpscope.gpu.sources.terms_file import convert, read_terms, terms_dtype
+from ulpscope.gpu.sources.terms_file import convert, make_terms, open_terms, terms_dtype
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.workloads.base import BLOCK, AddingWorkload
 from ulpscope.gpu.workloads.data import data_parameter, generate
@@ -28,13 +28,18 @@ class Scatter(AddingWorkload):
         BLOCK,
     )
 
+    def __init__(self, experiment: Experiment, given: Terms | None = None) -> None:
+        """`given` takes the place of the terms file, when that has been read already."""
+        self._given = given
+        super().__init__(experiment)
+
     @classmethod
     def default_dtype(cls, terms: str | None) -> str:
         return terms_dtype(terms) if terms else super().default_dtype(terms)
 
     def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Terms, Launch]:
         if experiment.terms:
-            given = read_terms(experiment.terms, experiment.format)
+            given = self._given or make_terms(open_terms(experiment.terms, experiment.dtype), experiment.terms)
             values, self.remarks = convert(given.values, experiment.format, experiment.terms)
             shape, index = given.shape, given.index
         else:

@@ -13,8 +13,8 @@ def themed(qapp):
 
 @pytest.fixture
 def open_window(qtbot, qtlog, themed):
-    def opened(*args, live=False, **options):
-        window = Window(lab.request(*args, **options), live=live)
+    def opened(*args, live=False, subject=None, **options):
+        window = Window(subject or lab.request(*args, **options), live=live)
         qtbot.addWidget(window)
         window.resize(1500, 900)
         window.show()

@@ -20,7 +20,7 @@ class Driver:
 
         def answered():
             frame = window.frame
-            current = frame and frame.number == window.engine.number and frame.view == window.view
+            current = frame and frame.number == window.engine.number and frame.view == window.results.view
             return current and (frame.complete or not complete)
 
         self.until(answered)
@@ -43,14 +43,14 @@ class Driver:
         assert button.isVisible() and button.isEnabled()
         self.qtbot.mouseClick(button, LEFT)
 
-    def press(self, key):
+    def press(self, key, modifier=Qt.KeyboardModifier.NoModifier):
         self.window.activateWindow()
         self.until(self.window.isActiveWindow)
-        self.controls.loops.slider.setFocus()
-        self.qtbot.keyClick(self.controls.loops.slider, key)
+        self.heatmap(0).setFocus()
+        self.qtbot.keyClick(self.window, key, modifier)
 
     def heatmap(self, panel):
-        return self.window.maps.panels[panel].heatmap
+        return self.window.results.maps.panels[panel].heatmap
 
     def point(self, panel, row, column):
         return self.heatmap(panel).to_pixels().map(QPointF(column + 0.5, row + 0.5)).toPoint()

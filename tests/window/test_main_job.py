@@ -26,7 +26,7 @@ def test_the_window_opens_on_the_classic(open_window, backend):
     assert user.drawn(RESULT, 25, 3).lightness() > user.drawn(RESULT, 2, 3).lightness()
     assert frontier_lines(user.heatmap(THRESHOLD).shown).tolist() == [[x, 19, x + 1, 19] for x in range(28)]
     assert user.drawn(THRESHOLD, 18.5, 9) == QColor("white")
-    assert user.window.curve.markers["first loss"].value() == math.log10(702)
+    assert user.window.results.curve.markers["first loss"].value() == math.log10(702)
 
 
 def test_the_maps_follow_the_controls(open_window, backend):
@@ -56,7 +56,7 @@ def test_the_slider_and_the_curve_set_the_loops(open_window):
     for _ in range(2):
         user.qtbot.keyClick(user.controls.loops.slider, Qt.Key.Key_PageDown)
     assert user.settle().request.experiment.loops == 100
-    plot = user.window.curve.plot
+    plot = user.window.results.curve.plot
     for wanted, low, high in ((5000, 4800, 5200), (695, 702, 702)):  # the second is near enough to snap
         point = plot.mapFromScene(plot.getViewBox().mapViewToScene(QPointF(math.log10(wanted), 1)))
         user.qtbot.mouseClick(plot.viewport(), LEFT, pos=point)
@@ -66,7 +66,7 @@ def test_the_slider_and_the_curve_set_the_loops(open_window):
 def test_jumping_to_float64s_threshold_says_what_was_skipped(open_window, backend):
     user = open_window("convolution", backend, dtype="float64")
     user.settle()
-    user.click(user.window.jump)
+    user.click(user.window.results.jump)
     assert 0 < user.settle().request.experiment.loops - 376_476_457_878 <= 8
     assert "Skipped the exact part" in user.window.banner.notes.text()
 
@@ -75,14 +75,14 @@ def test_live_pause_step_and_two_runs(open_window, backend):
     user = open_window("convolution", backend, live=True)
     user.until(lambda: user.window.frame.runs > 20)
     user.press(Qt.Key.Key_Space)
-    user.choose(user.window.maps.panels[SPREAD].mode, "two runs")
-    user.type(user.window.maps.pair[1], "5")
+    user.choose(user.window.results.maps.panels[SPREAD].mode, "two runs")
+    user.type(user.window.results.maps.pair[1], "5")
     runs = user.settle().runs
     user.qtbot.wait(200)
     assert user.window.frame.runs == runs
-    user.click(user.controls.step)
+    user.click(user.window.buttons.step)
     user.until(lambda: user.window.frame.runs > runs)
-    assert user.controls.run_count.text() == f"{runs + 1} runs"
+    assert user.window.buttons.run_count.text() == f"{runs + 1} runs"
     shown = user.heatmap(SPREAD).shown
     assert shown.title == "Run 5 − run 1" and shown.values.min() < 0 < shown.values.max()
     if backend == "cpu":
@@ -101,7 +101,7 @@ def test_hover_pin_and_keys(open_window):
 
     user.qtbot.mouseClick(user.heatmap(RESULT).viewport(), LEFT, pos=user.point(RESULT, 27, 27))
     user.settle()
-    inspector = user.window.inspector
+    inspector = user.window.results.inspector
     assert (inspector.place.text(), inspector.text("guaranteed")) == ("[27, 27]", "701 loops")
     differing = int(recorded[27, 27].view(np.uint32) ^ np.float32(exact).view(np.uint32))
     picture = inspector.bits.grab().toImage()
@@ -198,11 +198,12 @@ def test_compaction(open_window, backend):
     user.settle()
     assert user.headline.startswith("Same set, another order")
     assert all(user.cells_not(panel, MARKS[Mark.UNUSED][0]) == list(range(2048)) for panel in range(4))
-    tabs = user.window.slices.outputs
-    user.qtbot.mouseClick(tabs, LEFT, pos=tabs.tabRect(2).center())
+    outputs = user.window.outputs
+    assert outputs.item(1).text() == "count\nExact"
+    user.qtbot.mouseClick(outputs.viewport(), LEFT, pos=outputs.visualItemRect(outputs.item(2)).center())
     assert user.settle().output == "sum"
     assert all(Mark.ORDINARY in user.heatmap(panel).shown.legend for panel in range(4))
-    user.qtbot.mouseClick(tabs, LEFT, pos=tabs.tabRect(0).center())
+    user.qtbot.keyClick(outputs, Qt.Key.Key_Home)
     user.choose(user.controls.fields["fault"], "racy-counter")
     user.settle()
     assert "entries missing or doubled" in user.headline
@@ -213,23 +214,23 @@ def test_stamp_slices_and_projection(open_window, backend):
     grid = lab.values("stamp", **options).reshape(4, 32, 32)
     user = open_window("stamp", backend, **options)
     user.settle()
-    user.qtbot.keyClick(user.window.slices.sliders[0], Qt.Key.Key_Home)
+    user.qtbot.keyClick(user.window.results.axes.sliders[0], Qt.Key.Key_Home)
     assert np.array_equal(user.settle().maps[RESULT].values, grid[0])
-    user.click(user.window.slices.project)
+    user.click(user.window.results.axes.project)
     assert np.array_equal(user.settle().maps[RESULT].values, grid.max(axis=0))
 
 
 def test_reduction_is_a_histogram(open_window):
     user = open_window("reduction", size=4000, runs=30)
     user.settle()
-    histogram = user.window.histogram
-    assert histogram.isVisible() and histogram.exact.isVisible() and not user.window.maps.isVisible()
+    histogram = user.window.results.histogram
+    assert histogram.isVisible() and histogram.exact.isVisible() and not user.window.results.maps.isVisible()
     assert sum(histogram.bars.opts["height"]) == 30 > max(histogram.bars.opts["height"])
 
 
 def test_counting_the_adds(open_window, backend):
     user = open_window("convolution", backend, loops=10)
-    user.click(user.controls.count_adds)
+    user.click(user.window.buttons.count_adds)
     assert user.settle().maps[ERROR].note == "none missing of 196,000 adds"
     user.choose(user.controls.strategy, "racy")
     user.settle()
@@ -238,7 +239,7 @@ def test_counting_the_adds(open_window, backend):
 
 def test_the_board_sorts_recommends_and_shows_source(open_window, backend):
     user = open_window("convolution", backend, runs=2)
-    view = user.window.board
+    view = user.window.results.board
     user.press(Qt.Key.Key_B)
     user.until(lambda: view.board)
     assert (

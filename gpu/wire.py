@@ -1,14 +1,20 @@
-"""Messages as bytes: two little-endian uint32 lengths, a JSON header, then the raw bytes of its arrays."""
+"""How ulpscope's processes talk, over standard input and output.
+
+A message is two little-endian uint32 lengths, a JSON header, then the raw bytes of its arrays.
+"""
 
 import math
+import os
 import struct
+import sys
 from collections.abc import Iterator
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any, BinaryIO, get_args
 
 import msgspec
 import numpy as np
 
-from ulpscope.gpu.errors import UlpscopeError
+from ulpscope.gpu.errors import InputError, UlpscopeError
 
 _LENGTHS = struct.Struct("<II")
 _MOST_BYTES = 1 << 29
@@ -24,6 +30,18 @@ class WireError(UlpscopeError):
     """The bytes are not a message, so the stream cannot be trusted any further."""
 
 
+def own_command(*words: str) -> list[str]:
+    """Runs this same copy of ulpscope, installed or not."""
+    return [sys.executable, "-P", str(Path(__file__).resolve().parent.parent / "main.py"), *words]
+
+
+def private_output() -> BinaryIO:
+    """Take standard output for messages. Whatever is printed from now on goes to standard error."""
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    return output
+
+
 def encode(message: object) -> bytes:
     payload = bytearray()
 
@@ -36,13 +54,16 @@ def encode(message: object) -> bytes:
         return reference
 
     header = msgspec.json.encode({"kind": type(message).__name__, "body": message}, enc_hook=set_aside)
+    if len(payload) >= 2**32:
+        raise InputError("More than 4 GB cannot be passed on at once. Return a part of the result.")
     return _LENGTHS.pack(len(header), len(payload)) + header + payload
 
 
 class Decoder:
     """Takes bytes as they come, and gives whole messages of the types in a union."""
 
-    def __init__(self, union: Any) -> None:
+    def __init__(self, union: Any, most_bytes: int = _MOST_BYTES) -> None:
+        self._most_bytes = most_bytes
         self._types = {kind.__name__: kind for kind in get_args(union)}
         self._buffer = bytearray()
 
@@ -50,7 +71,7 @@ class Decoder:
         self._buffer += data
         while len(self._buffer) >= _LENGTHS.size:
             header_size, payload_size = _LENGTHS.unpack_from(self._buffer)
-            if header_size + payload_size > _MOST_BYTES:
+            if header_size + payload_size > self._most_bytes:
                 raise WireError(f"A message claims to be {header_size + payload_size:,} bytes long.")
             middle = _LENGTHS.size + header_size
             if len(self._buffer) < middle + payload_size:

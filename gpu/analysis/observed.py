@@ -1,0 +1,114 @@
+"""The user's own outputs, judged alone, against a reference, or against their terms."""
+
+import numpy as np
+
+from ulpscope.gpu.analysis.accumulators import Register
+from ulpscope.gpu.analysis.answer import Answer, same
+from ulpscope.gpu.analysis.causes import Cause
+from ulpscope.gpu.analysis.diagnosis import Causes, Problem, grows_with_runs
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.analysis.outputs import Output, Replay, SumOutput
+from ulpscope.gpu.analysis.runs import Run
+from ulpscope.gpu.analysis.survey import Survey, typical_size
+from ulpscope.gpu.analysis.tally import REFERENCE
+from ulpscope.gpu.formats import DTYPES, Array, Format, quiet
+from ulpscope.gpu.work import Work
+
+# "Of rounding size", in roundings of the element or of the array's typical value, whichever is larger. In
+# float32 that is 2.4e-4, a generous margin over the 1e-6 to 1e-5 of correct sums.
+_ROUNDINGS, _HALF_PRECISION_ROUNDINGS = 4096, 64
+_KEPT_BYTES = 512 << 20
+_MANY_VALUES = 32
+
+
+@quiet
+def fits(values: Array, fmt: Format) -> bool:
+    return bool(same(fmt.round(values).astype(values.dtype), values).all())
+
+
+def _row_length(shape: tuple[int, ...]) -> int:
+    return shape[-1] if shape else 1
+
+
+class ObservedOutput(Output):
+    """Nothing is known of how it was computed, so its causes are never more than consistent."""
+
+    def __init__(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        fmt: Format,
+        answer: Answer | None = None,
+        basis: str = REFERENCE,
+        piece: range | None = None,  # of the flat elements, to look at only those
+    ) -> None:
+        super().__init__(name, shape if piece is None else (len(piece),), fmt, kept_bytes=_KEPT_BYTES * (piece is None))
+        self.answer, self.basis = answer, basis if answer else None
+        expected = answer.rounded if answer else None
+        self.survey = Survey(fmt, _row_length(shape), expected, piece.start if piece else 0)
+
+    def add(self, values: Array) -> None:
+        self.record(Run(values, self.answer))
+
+    def causes(self) -> Work[dict[Cause, Array]]:
+        yield from ()
+        stats = self.stats
+        spread, varying = stats.spread, stats.varying
+        causes = Causes(varying | stats.wrong)
+        if causes.open.any():
+            allowed = self._rounding_size()
+            causes.claim(Cause.SIGNED_ZERO, varying & (spread == 0) & ~stats.wrong)
+            causes.claim(Cause.LIKELY_NOT_RESET, varying & grows_with_runs(stats))
+            causes.claim(Cause.VARIES, ~(spread <= allowed))
+            far = stats.wrong & ~(stats.worst_error <= allowed + (self.answer.slack if self.answer else 0))
+            causes.claim(Cause.DIFFERS, far)
+            causes.claim(Cause.LIKELY_ORDER_ROUNDING, spread > 0)
+            causes.claim(Cause.LIKELY_ROUNDING, True)
+        return causes.found
+
+    @quiet
+    def _rounding_size(self) -> Array:
+        fmt, ends = self.format, np.stack([self.stats.low, self.stats.high])
+        self.details = {Cause.DIFFERS: self.basis or "", Cause.LIKELY_ROUNDING: self.basis or ""}
+        self.details[Cause.VARIES] = "Cancellation can do that, and so can a race."
+        if not fmt.is_float:
+            self.details[Cause.VARIES] = "Integer adds do not round, so look for a race or an order-dependent choice."
+            return np.zeros(self.size)
+        if fmt.bits == 64 and (self.resolution or fits(ends, DTYPES["float32"])):  # widened as it was saved
+            fmt = DTYPES["float32"]
+        sizes = np.nan_to_num(np.abs(ends.astype(np.float64)), posinf=0)
+        if (sizes == np.rint(sizes)).all() and sizes.max() < 2.0 ** (fmt.precision - 4):
+            self.details[Cause.VARIES] = "They are all whole numbers, which rounding would not leave at this size."
+            return np.zeros(self.size)
+        half = fmt.bits == 16
+        self.details[Cause.LIKELY_ORDER_ROUNDING] = "In half precision that says little. " * half
+        roundings = _HALF_PRECISION_ROUNDINGS if half else _ROUNDINGS
+        scale = np.maximum(sizes.min(axis=0), typical_size(sizes.min(axis=0)))
+        return np.asarray(np.maximum(roundings * fmt.unit_roundoff * scale, 2.0**fmt.min_quantum) + 2 * self.resolution)
+
+
+def likely_register(exact: ExactSum, given: Array, first_run: Array) -> Register:
+    """The least precise way in which the user's terms may have been added, so that none is a false alarm.
+
+    `given` are the terms as the user gave them, before they were converted to the output's dtype.
+    """
+    fmt, values = exact.format, exact.terms.values
+    if fmt.is_float:
+        # Results are often widened before they are saved. A few round numbers fit any format by chance.
+        telling = len(np.unique(fmt.patterns(values[:4096]))) > _MANY_VALUES and (values != np.rint(values)).any()
+        for name in ("bfloat16", "float16", "float32"):
+            narrow = DTYPES[name]
+            plausible = narrow.bits < fmt.bits and (telling or given.dtype == narrow.dtype)
+            if plausible and fits(values, narrow) and fits(first_run, narrow):
+                fmt = narrow
+                break
+    return Register(fmt, flushes=fmt.name == "float32", terms_rounded=not fits(given, exact.format))
+
+
+class JudgedOutput(SumOutput):
+    """The user has said which terms each element is the sum of."""
+
+    def __init__(self, name: str, problem: Problem, replay: Replay) -> None:
+        super().__init__(name, problem, replay, kept_bytes=_KEPT_BYTES)
+        self.survey = Survey(self.format, _row_length(self.shape), problem.answer.rounded)
+        self.promise(problem.guaranteed)

@@ -1,0 +1,239 @@
+"""The user's own runs, judged with whatever else they have given: a reference, the terms, or nothing."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from ulpscope.gpu.analysis.causes import Cause
+from ulpscope.gpu.analysis.diagnosis import Problem
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.analysis.findings import Evidence, combine_faults
+from ulpscope.gpu.analysis.observed import JudgedOutput, ObservedOutput, likely_register
+from ulpscope.gpu.analysis.outputs import SumOutput
+from ulpscope.gpu.analysis.ranking import Board
+from ulpscope.gpu.analysis.reference import reference_answer
+from ulpscope.gpu.analysis.report import OutputReport, Report, summarise
+from ulpscope.gpu.analysis.tally import EXACT_ANSWER
+from ulpscope.gpu.backends.base import Backend
+from ulpscope.gpu.backends.summation import replay
+from ulpscope.gpu.board import compare_strategies
+from ulpscope.gpu.errors import InputError, RunError
+from ulpscope.gpu.experiment import make_experiment
+from ulpscope.gpu.formats import DTYPES, Array, format_of
+from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.memory import BYTES_PER_OBSERVED, require_memory
+from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gpu.sources.matching import check_alike, match_reference, match_terms
+from ulpscope.gpu.sources.supply import Aid, Outputs, Supply, load_reference, load_terms, open_supply
+from ulpscope.gpu.sources.terms_file import convert
+from ulpscope.gpu.sources.values import Values
+from ulpscope.gpu.study import Cache, Study
+from ulpscope.gpu.terms import Terms
+from ulpscope.gpu.words import counted
+from ulpscope.gpu.work import Progress, Work
+from ulpscope.gpu.workloads.scatter import Scatter
+
+_PIECE = 1 << 21  # elements at a time, where only the report is wanted
+Aids = tuple[Aid | None, Aid | None]  # the reference and the terms
+
+
+def _numbers(values: Values, piece: range | None = None) -> Array:
+    array = values.read(piece.start, piece.stop) if piece else values.read()
+    return array.view(format_of(array.dtype).dtype)
+
+
+class Case(Investigation):
+    def __init__(self, inquiry: Inquiry, supply: Supply, load_aids: Callable[[], Work[Aids]]) -> None:
+        super().__init__(inquiry.runs if supply.call else len(supply.stored))
+        self.inquiry, self._supply, self._load_aids = inquiry, supply, load_aids
+        self._aids: Aids | None = None
+        self._first: Outputs = {}
+        self._outputs: list[ObservedOutput | JudgedOutput] = []
+        self._references: dict[str, Values] = {}
+        self._notes = list(supply.notes)
+        self._details: dict[str, int | None] = {}
+        self._stopped: str | None = None
+        self._cache = Cache()
+        self._scan_note = ""
+
+    @classmethod
+    def open(cls, inquiry: Inquiry) -> "Case":
+        def load_aids() -> Work[Aids]:
+            return (yield from load_reference(inquiry)), (yield from load_terms(inquiry))
+
+        return cls(inquiry, open_supply(inquiry), load_aids)
+
+    @property
+    def outputs(self) -> list[ObservedOutput | JudgedOutput]:
+        return self._outputs
+
+    @property
+    def sums(self) -> SumOutput | None:
+        return next(
+            (item for item in self._outputs if isinstance(item, SumOutput) and item.format.name in DTYPES), None
+        )
+
+    @property
+    def exhausted(self) -> bool:
+        return bool(self._stopped) or (not self._supply.call and self.runs >= len(self._supply.stored))
+
+    def close(self) -> None:
+        self._supply.close()
+
+    def add_run(self) -> Work[None]:
+        """A function that fails after its first run leaves the runs so far, and the reason in the report."""
+        self._aids = self._aids or (yield from self._load_aids())
+        try:
+            run = (yield from self._supply.call()) if self._supply.call else self._supply.stored[self.runs]
+            check_alike(self._first or run, run, self.runs + 1)
+        except RunError as error:
+            self.close()
+            if not self.runs:
+                raise
+            self._stopped = str(error)
+            return
+        if not self.runs:
+            size = sum(math.prod(values.shape) for values in run.values())
+            require_memory(BYTES_PER_OBSERVED * size, f"Maps of {size:,} elements")
+            judged = self._begin(run)
+            self._outputs = [judged if judged and judged.name == name else self._observed(name) for name in run]
+        for output in self._outputs:
+            output.add(_numbers(run[output.name]))
+        self.runs += 1
+
+    def _begin(self, first: Outputs) -> ObservedOutput | JudgedOutput | None:
+        """Match the aids with the outputs. Returns the output that the terms belong to."""
+        assert self._aids
+        reference, terms = self._aids
+        self._first = first
+        if reference:
+            self._references, notes = match_reference(reference, first)
+            self._notes += notes
+        return self._with_terms(*match_terms(terms, first), terms.title) if terms else None
+
+    def _printed(self, name: str) -> tuple[bool, float]:
+        """Whether any of an output's values are a print-out, and how far from the bits they may be."""
+        runs = [run[name] for run in self._supply.stored or [self._first]]
+        resolution = max(values.resolution or 0.0 for values in runs)
+        return bool(resolution) or any(values.elided for values in runs), resolution
+
+    def _observed(self, name: str, piece: range | None = None) -> ObservedOutput:
+        first, reference = self._first[name], self._references.get(name)
+        fmt, (printed, resolution) = format_of(first.dtype), self._printed(name)
+        slack = resolution + ((reference and reference.resolution) or 0.0)
+        answer = reference_answer(_numbers(reference, piece), fmt, slack) if reference else None
+        output = ObservedOutput(name, first.shape, fmt, answer, piece=piece)
+        output.printed, output.resolution = printed or bool(slack), resolution
+        return output
+
+    def _with_terms(self, name: str, given: Terms, title: str) -> ObservedOutput | JudgedOutput:
+        first = self._first[name]
+        fmt, (printed, resolution) = format_of(first.dtype), self._printed(name)
+        if format_of(given.values.dtype).is_float and not fmt.is_float:
+            raise InputError(
+                f"{name} holds integers, but the terms are {given.values.dtype}. If it is a print-out of floats, "
+                f"give --dtype {given.values.dtype}; if the adds are integer adds, give the terms as integers."
+            )
+        values, remarks = convert(given.values, fmt, title)
+        self._notes += remarks
+        exact = ExactSum(given.with_values(values))
+        output: ObservedOutput | JudgedOutput
+        if printed:
+            output = ObservedOutput(name, first.shape, fmt, replace(exact.answer(1), slack=resolution), EXACT_ANSWER)
+            output.printed, output.resolution = printed, resolution
+            self._notes.append("A print-out cannot settle what is rounding. Save the arrays to get a verdict.")
+        else:
+            register = likely_register(exact, given.values, _numbers(first))
+            if register.format.bits < fmt.bits:
+                self._notes.append(
+                    f"The terms and results all fit {register.format.name}, so adds in it are allowed for."
+                )
+            output = JudgedOutput(
+                name, Problem(exact, register, 1), lambda terms, flush: replay(Backend(), terms, 1, flush)
+            )
+        if reference := self._references.get(name):
+            self._judge_reference(reference, exact)
+        return output
+
+    def _judge_reference(self, reference: Values, exact: ExactSum) -> None:
+        stated = reference_answer(_numbers(reference), exact.format).rounded
+        wrong = int(replace(exact.answer(1), slack=reference.resolution or 0.0).wrong(stated).sum())
+        self._details["reference_wrong"] = wrong
+        if wrong:
+            found = f"By the terms, the reference is itself wrong in {counted(wrong, 'element')}"
+            self._notes.append(f"{found}, so the runs are judged against the exact answer instead.")
+        else:
+            self._notes.append("The terms confirm the reference.")
+
+    def conclude(self) -> Work[Report]:
+        """The report alone. Stored runs are read a piece at a time, so their size is no limit."""
+        stored = self._supply.stored
+        self._aids = self._aids or (yield from self._load_aids())
+        if not stored or self._aids[1]:
+            return (yield from self.complete())
+        for number, run in enumerate(stored):
+            check_alike(stored[0], run, number + 1)
+        self._begin(stored[0])
+        for name in self._first:
+            self._reports[name] = yield from self._in_pieces(name)
+        self.runs = len(stored)
+        return self.report()
+
+    def _in_pieces(self, name: str) -> Work[OutputReport]:
+        first = self._first[name]
+        size = math.prod(first.shape)
+        counts: Counter[Cause] = Counter()
+        details: dict[Cause, str] = {}
+        for start in range(0, max(size, 1), _PIECE):
+            piece = range(start, min(start + _PIECE, size))
+            output = self._observed(name, piece)
+            for run in self._supply.stored:
+                output.add(_numbers(run[name], piece))
+                yield Progress(f"Comparing {name}", start / max(size, 1))
+            counts.update({cause: int(elements.sum()) for cause, elements in (yield from output.causes()).items()})
+            details |= output.details
+            assert output.survey
+            if not start:
+                tally, survey = output.tally(), output.survey
+            else:
+                tally = tally.followed_by(output.tally())
+                survey.take_in(output.survey)
+        return summarise(first.shape, output.format.name, tally, survey.weigh(Evidence(dict(counts), details), tally))
+
+    def _laboratory(self) -> Request:
+        """The built-in scatter-add on the user's terms, to show how the strategies would fare with them."""
+        if not (sums := self.sums):
+            raise InputError(f"That needs the terms, and unrounded results in one of: {', '.join(DTYPES)}.")
+        assert self._aids and self._aids[1]
+        experiment = make_experiment("scatter", dtype=sums.format.name, terms=self._aids[1].title)
+        self._cache.workload.get(Scatter.data_key(experiment), lambda: Scatter(experiment, sums.problem.exact.terms))
+        return Request(experiment, backend=self.inquiry.backend, tolerance_ulps=self.inquiry.tolerance_ulps)
+
+    def scan(self, reach: int | None = None) -> Work[None]:
+        study = Study(self._laboratory(), self._cache)
+        work = study.scan(reach)
+        assert self.sums and study.sums
+        self.sums.scan = study.sums.scan
+        self._scan_note = (
+            f"The threshold is that of atomicAdd on your terms, added over and over ({study.report().label})."
+        )
+        return work
+
+    def rank(self) -> Work[Board]:
+        return compare_strategies(self._laboratory(), self._cache)
+
+    def report(self) -> Report:
+        outputs = self.output_reports()
+        return Report(
+            backend="cpu",
+            device="your function" if self._supply.call else "your arrays",
+            simulated=False,
+            subject=self._supply.title,
+            fault=combine_faults(output.fault for output in outputs.values()),
+            outputs=outputs,
+            notes=(*self._notes, *filter(None, [self._scan_note])),
+            details=self._details,
+            run_labels=self._supply.labels,
+            stopped=self._stopped,
+        )

@@ -1,0 +1,62 @@
+"""One of the maps of a long one-dimensional array, plotted against the index. Clicking pins an element."""
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from ulpscope.gpu.engine.messages import Frame
+from ulpscope.gpu.words import brief
+from ulpscope.gui.theme import THEME
+from ulpscope.gui.widgets import Chooser, column, explained, name_axis, row, still_plot
+
+_PLOTTED = 3  # the fourth map holds loop counts, which have a plot of their own
+
+
+class IndexPlot(QWidget):
+    wished = Signal(object)  # a dict of the View's fields
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.which = explained(Chooser(), "Plotted map", "The map whose values are plotted.")
+        self.which.setFixedWidth(190)
+        self.plot = still_plot()
+        self.plot.getAxis("left").setWidth(70)
+        name_axis(self.plot, "bottom", "index")
+        self.line = pg.PlotCurveItem(pen=pg.mkPen(THEME.accent), connect="finite")
+        self._pin = pg.InfiniteLine(pen=pg.mkPen(THEME.text))
+        self.plot.addItem(self.line)
+        self.plot.addItem(self._pin)
+        self._frame: Frame | None = None
+        self.which.activated.connect(self._draw)
+        self.plot.scene().sigMouseClicked.connect(self._click)
+        self.setLayout(row(self.plot, column(self.which, None), margin=4))
+
+    def show_frame(self, frame: Frame) -> None:
+        self._frame = frame if frame.series else None
+        if frame.series:
+            names = [series.title.partition(",")[0] for series in frame.series[:_PLOTTED]]
+            self.which.offer(names, names[max(self.which.currentIndex(), 0)])
+            self._draw()
+
+    def _draw(self) -> None:
+        if not (frame := self._frame):
+            return
+        series = frame.series[self.which.currentIndex()]
+        values = np.stack([series.low, series.high], axis=1).ravel()
+        # Drawn in units of the largest, since Qt's transforms cannot span float64's range.
+        unit = float(np.fmax.reduce(np.abs(values), initial=0)) or 1.0
+        self.line.setData(np.repeat(series.starts, 2), values / unit, connect="finite")
+        low, high = (float(side.reduce(values, initial=0)) for side in (np.fmin, np.fmax))
+        ticks = {low, high, *([0.0] if min(-low, high) > 0.15 * unit else [])}
+        self.plot.getAxis("left").setTicks([[(tick / unit, brief(tick, 3)) for tick in ticks]])
+        self.plot.setRange(
+            xRange=(0, int(np.prod(frame.shape)) - 1), yRange=(low / unit - 0.12, high / unit + 0.12), padding=0.01
+        )
+        self._pin.setVisible(bool(frame.pinned))
+        self._pin.setPos(frame.pinned.element if frame.pinned else 0)
+
+    def _click(self, event: "pg.GraphicsScene.mouseEvents.MouseClickEvent") -> None:
+        if self._frame:
+            index = round(self.plot.getViewBox().mapSceneToView(event.scenePos()).x())
+            self.wished.emit({"pinned": min(max(index, 0), int(np.prod(self._frame.shape)) - 1)})

@@ -1,0 +1,109 @@
+"""The ways in for the user's own work: dialogs, dropped files, the clipboard, and saving a script."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QFileSystemWatcher, QMimeData, QObject, QTimer, Signal
+from PySide6.QtGui import QDropEvent, QGuiApplication
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
+
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.request import Inquiry
+from ulpscope.gpu.sources.function import split_target
+
+_SETTLE_MS = 150  # editors save in several steps
+_MOST_PASTED = 20_000_000  # characters
+
+
+def _callable_names(path: str) -> list[str]:
+    """The script's functions that need no arguments, found without running it."""
+    try:
+        body = ast.parse(Path(path).read_bytes()).body
+    except (OSError, SyntaxError, ValueError):
+        return []  # running it will say what is wrong
+    functions = [node for node in body if isinstance(node, ast.FunctionDef)]
+    return [node.name for node in functions if len(node.args.posonlyargs + node.args.args) <= len(node.args.defaults)]
+
+
+def with_function(parent: QWidget, path: str) -> str:
+    """A script's path with the function to call, asked for if need be. Empty if the user declines."""
+    if not path.endswith(".py"):
+        return path
+    names = _callable_names(path)
+    name, accepted = QInputDialog.getItem(
+        parent, "ulpscope", "Run this script, and call the function:", names, editable=True
+    )
+    return f"{path}:{name}" if accepted and name else ""
+
+
+class Opener(QObject):
+    opened = Signal(object)  # an Inquiry
+    saved = Signal()  # a script that the inquiry runs has changed
+    refused = Signal(str)
+
+    def __init__(self, window: QWidget, backend: str) -> None:
+        super().__init__(window)
+        self._window, self._backend = window, backend
+        self.pasted_so_far: Inquiry | None = None
+        self._scripts: list[str] = []
+        self._watcher = QFileSystemWatcher(self)
+        self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._watcher.fileChanged.connect(lambda: self._settle.start())
+        self._settle.timeout.connect(self._script_saved)
+        window.setAcceptDrops(True)
+        window.installEventFilter(self)
+
+    def ask_for_files(self) -> None:
+        self.open(QFileDialog.getOpenFileNames(self._window, "Open one file per run, or a Python script")[0])
+
+    def ask_for_folder(self) -> None:
+        self.open([QFileDialog.getExistingDirectory(self._window, "Open a folder of runs")])
+
+    def paste(self) -> None:
+        if contents := QGuiApplication.clipboard().mimeData():
+            self._take(contents)
+
+    def open(self, paths: Sequence[str]) -> None:
+        subjects = [with_function(self._window, path) for path in paths]
+        if subjects and all(subjects):
+            try:
+                self.opened.emit(make_inquiry(subjects, backend=self._backend))
+            except InputError as error:
+                self.refused.emit(str(error))
+
+    def watch(self, inquiry: Inquiry | None) -> None:
+        names = (inquiry.target, inquiry.reference, inquiry.terms) if inquiry else ()
+        self._scripts = sorted({parts[0] for name in names if name and (parts := split_target(name))})
+        if watched := self._watcher.files():
+            self._watcher.removePaths(watched)
+        if present := [script for script in self._scripts if Path(script).exists()]:
+            self._watcher.addPaths(present)
+
+    def _script_saved(self) -> None:
+        if all(Path(script).exists() for script in self._scripts):
+            self.saved.emit()
+        else:  # it is being replaced, and the watch went with the old file
+            self._settle.start()
+
+    def _take(self, contents: QMimeData) -> None:
+        text = contents.text()
+        if paths := [url.toLocalFile() for url in contents.urls() if url.isLocalFile()]:
+            self.open(paths)
+        elif not text.strip():
+            self.refused.emit("There is no text to read. Paste a printed array, or files.")
+        elif len(text) > _MOST_PASTED:
+            self.refused.emit(f"That is over {_MOST_PASTED:,} characters. Save it as a file, and open that.")
+        else:
+            before = self.pasted_so_far or Inquiry(backend=self._backend)
+            self.opened.emit(replace(before, pasted=(*before.pasted, text)))
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if not isinstance(event, QDropEvent) or not (event.mimeData().hasUrls() or event.mimeData().hasText()):
+            return False
+        event.acceptProposedAction()
+        if event.type() == QEvent.Type.Drop:
+            self._take(event.mimeData())
+        return True
