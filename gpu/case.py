@@ -215,16 +215,16 @@ class Case(Investigation):
         work = study.scan(reach)
         assert self.sums and study.sums
         self.sums.scan = study.sums.scan
-        self._scan_note = (
-            f"The threshold is that of atomicAdd on your terms, added over and over ({study.report().label})."
-        )
+        self._scan_note = f"The threshold is for atomicAdd on your terms ({study.report().label})."
         return work
 
     def rank(self) -> Work[Board]:
         return compare_strategies(self._laboratory(), self._cache)
 
     def report(self) -> Report:
-        outputs = self.output_reports()
+        outputs, labels = self.output_reports(), self._supply.labels
+        odd = sorted({run for output in outputs.values() for run in output.outlier_runs})
+        named = [f"Run {run} is {labels[run - 1]}." for run in odd[:6] if labels]
         return Report(
             backend="cpu",
             device="your function" if self._supply.call else "your arrays",
@@ -232,7 +232,7 @@ class Case(Investigation):
             subject=self._supply.title,
             fault=combine_faults(output.fault for output in outputs.values()),
             outputs=outputs,
-            notes=(*self._notes, *filter(None, [self._scan_note])),
+            notes=(*filter(None, [self._scan_note]), *named, *self._notes),
             details=self._details,
             run_labels=self._supply.labels,
             stopped=self._stopped,

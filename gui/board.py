@@ -6,7 +6,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QColor, QGuiApplication, QStandardItem, QStandardItemModel
-from PySide6.QtWidgets import QDialog, QHeaderView, QPlainTextEdit, QPushButton, QTableView, QWidget
+from PySide6.QtWidgets import QDialog, QHeaderView, QPlainTextEdit, QPushButton, QSizePolicy, QTableView, QWidget
 
 from ulpscope.gpu.analysis.ranking import NEEDS, Board, Row
 from ulpscope.gpu.words import brief
@@ -84,12 +84,16 @@ class BoardView(QWidget):
         table.verticalHeader().setMinimumSectionSize(19)
         table.verticalHeader().setDefaultSectionSize(19)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        table.horizontalHeader().setHighlightSections(False)
+        table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        table.setSizeAdjustPolicy(QTableView.SizeAdjustPolicy.AdjustToContents)
         self.plot = still_plot()
+        self.plot.setMinimumWidth(220)
+        self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.plot.getAxis("left").setWidth(54)
         name_axis(self.plot, "left", "worst error, ULP")
         body = row(table, self.plot)
-        body.setStretch(0, 3)
-        body.setStretch(1, 2)
+        body.setStretch(1, 1)
         self.setLayout(
             column(row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8), body, margin=8)
         )
@@ -109,6 +113,8 @@ class BoardView(QWidget):
         self.advice.setText("Compares the error, repeatability, time and memory of them all.")
         if board:
             self.model.setHorizontalHeaderLabels(board.columns())
+            for number in (0, 1):
+                self.model.horizontalHeaderItem(number).setTextAlignment(Qt.AlignmentFlag.AlignLeft)
             for entry in board.strategies:
                 items = [QStandardItem(text) for text in entry.cells()]
                 for number, (item, key) in enumerate(zip(items, _sort_keys(entry), strict=True)):

@@ -27,7 +27,7 @@ class Inspector(Card):
         self._form = QFormLayout(verticalSpacing=4, horizontalSpacing=10)
         self._rows: dict[str, QLabel] = {}
         self.bits, self.histogram = Bits(), HistogramView(large=False)
-        self.histogram.setFixedHeight(200)
+        self.histogram.setFixedHeight(168)
         self._details = holding(column(self._form, label("BITS", "section"), self.bits, self.histogram))
         self._details.hide()
         self.scroll_through(

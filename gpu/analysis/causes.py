@@ -51,7 +51,7 @@ class Cause(Enum):
         "Run k is about k times run 1, as when an accumulator is not cleared. The terms would prove it.", "consistent",
     )
     OUTLIER = Words(
-        "outlier-run", False, "An odd run out", "(differs|differ) there from the usual result",
+        "outlier-run", False, "An odd run out", "(is|are) unusual there",
         "Rounding errs about as much in every run, so look at what was different then: a warm-up, or a race.",
     )
     PERMUTED = Words(

@@ -185,8 +185,6 @@ class Report(Origin):
         for name, output in self.outputs.items():
             shape = " x ".join(map(str, output.shape)) or "scalar"
             lines += ["", f"{name} ({shape}, {output.dtype})", *(f"  {line}" for line in output.lines())]
-            if output.outlier_runs and self.run_labels:
-                lines += [f"  Run {run} is {self.run_labels[run - 1]}" for run in output.outlier_runs[:6]]
         verdict = {True: "yes, no correct execution explains this", False: "no", None: "cannot tell"}
         return "\n".join([*lines, "", f"Fault: {verdict[self.fault]}"])
 

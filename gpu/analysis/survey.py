@@ -44,7 +44,7 @@ class Survey:
         self._usual: Array | None = None
         self._rounding = 0.0
         self.distances: list[float] = []  # each run's largest, from the usual result
-        self._differing: list[int] = []
+        self._differing: list[Array] = []  # each run's elements that are far from it, and that differ at all
 
     def _fingerprint(self, values: Array) -> Fingerprint:
         if not len(values):
@@ -67,9 +67,10 @@ class Survey:
         while self._usual is not None and self._first:
             run = self._first.pop(0)
             differs = ~same(run, self._usual)
-            furthest = float(np.abs(difference(run[differs], self._usual[differs])).max(initial=0))
+            sizes = np.abs(difference(run[differs], self._usual[differs]))
+            furthest = float(sizes.max(initial=0))
             self.distances.append(np.inf if np.isnan(furthest) else furthest)
-            self._differing.append(int(differs.sum()))
+            self._differing.append(np.array([np.count_nonzero(~(sizes <= _APART * self._rounding)), len(sizes)]))
 
     def take_in(self, piece: "Survey") -> None:
         """Add what was found in another piece of the same runs."""
@@ -118,5 +119,6 @@ class Survey:
         else:  # a few elements grow by chance
             counts[Cause.VARIES] = counts.get(Cause.VARIES, 0) + counts.pop(Cause.LIKELY_NOT_RESET, 0)
         if outliers := self.outliers():
-            counts[Cause.OUTLIER] = max(self._differing[run - 1] for run in outliers)
+            far, differing = np.max([self._differing[run - 1] for run in outliers], axis=0).tolist()
+            counts[Cause.OUTLIER] = far or differing
         return Evidence(counts, details, outliers)
