@@ -85,7 +85,11 @@ def compare(arrays: Iterable[Any], *, reference: Any = None, terms: Any = None, 
             for run in range(lengths.pop())
         ]
     else:
-        stored = [copy_outputs(run) for run in arrays]
+        stored = (
+            [copy_outputs(run) for run in arrays]
+            if isinstance(arrays, Iterable) and not isinstance(arrays, str)
+            else []
+        )
     if not stored:
-        raise InputError("compare needs at least one run.")
+        raise InputError("compare takes a list of one or more runs, or an array of them.")
     return _conclude(Supply("arrays", stored), len(stored), stored, reference, terms)

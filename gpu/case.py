@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.diagnosis import Problem
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.findings import Evidence, combine_faults
-from ulpscope.gpu.analysis.observed import JudgedOutput, ObservedOutput, likely_register
+from ulpscope.gpu.analysis.observed import JudgedOutput, ObservedOutput, fits, likely_register
 from ulpscope.gpu.analysis.outputs import SumOutput
 from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.reference import reference_answer
@@ -135,20 +137,21 @@ class Case(Investigation):
                 f"{name} holds integers, but the terms are {given.values.dtype}. If it is a print-out of floats, "
                 f"give --dtype {given.values.dtype}; if the adds are integer adds, give the terms as integers."
             )
-        values, remarks = convert(given.values, fmt, title)
-        self._notes += remarks
-        exact = ExactSum(given.with_values(values))
+        if fmt.is_float and not fits(given.values, fmt):
+            wide = given.with_values(given.values.astype(np.float64))
+            self._notes.append(f"The terms do not fit {fmt.name}, so rounding them to it is allowed for.")
+        else:
+            wide = given.with_values(convert(given.values, fmt, title)[0])
+        exact = ExactSum(wide, fmt)
         output: ObservedOutput | JudgedOutput
         if printed:
             output = ObservedOutput(name, first.shape, fmt, replace(exact.answer(1), slack=resolution), EXACT_ANSWER)
             output.printed, output.resolution = printed, resolution
             self._notes.append("A print-out cannot settle what is rounding. Save the arrays to get a verdict.")
         else:
-            register = likely_register(exact, given.values, _numbers(first))
+            register = likely_register(exact, given.format, _numbers(first))
             if register.format.bits < fmt.bits:
-                self._notes.append(
-                    f"The terms and results all fit {register.format.name}, so adds in it are allowed for."
-                )
+                self._notes.append(f"The results all fit {register.format.name}, so adds in it are allowed for.")
             output = JudgedOutput(
                 name, Problem(exact, register, 1), lambda terms, flush: replay(Backend(), terms, 1, flush)
             )

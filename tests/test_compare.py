@@ -85,6 +85,34 @@ def test_terms_wider_than_the_output_raise_no_alarm():
     assert compare([values.reshape(-1, 2).sum(axis=1).astype(np.float32)], terms=(index, values)).fault is not True
 
 
+@pytest.mark.parametrize(
+    ("result", "terms", "correct"),
+    [
+        (np.float16([1e-5]), np.full(1000, 1e-8, np.float32), True),
+        (np.float16([0]), np.full(1000, 1e-8, np.float32), False),
+        (np.float16([1]), np.float32([1e5, -1e5, 1]), True),
+        (np.float16([np.nan]), np.float32([1e5, -1e5, 1]), False),
+        (np.float64([oracle.serial(np.float32([0.1, 0.2, 0.3]))]), np.array([0.1, 0.2, 0.3]), False),
+        (
+            np.float32([oracle.serial(np.full(5000, 0.1, np.float16))]),
+            np.full(5000, np.float16(0.1), np.float32),
+            False,
+        ),
+    ],
+)
+def test_mixed_dtypes_raise_no_alarm_and_give_no_false_pass(result, terms, correct):
+    output = only([result] * 3, terms=(np.zeros(len(terms), int), terms))
+    assert (output.fault, output.correct) == (False, correct)
+
+
+def test_infinity_does_not_match_a_finite_reference():
+    assert compare([np.float16([np.inf])] * 2, reference=np.float32([128_000])).unmet("correct")
+
+
+def test_one_luckier_run_is_no_outlier():
+    assert only([np.float32([1 + 2**-23])] + [np.float32([1])] * 3).outlier_runs == ()
+
+
 def test_half_precision_saved_as_float32_raises_no_alarm():
     rng = np.random.default_rng(4)
     index, values, result = rng.integers(0, 9, 900), rng.random(900).astype("bfloat16"), np.zeros(9, "bfloat16")
@@ -100,6 +128,7 @@ def test_half_precision_saved_as_float32_raises_no_alarm():
         (jittered(4), {"order-rounding"}, None),
         ([NOISE, NOISE + 1], {"unexplained"}, 240),
         ([NOISE * k for k in (1, 2, 3)], {"not-reset"}, 240),
+        ([NOISE * k for k in (3, 4, 5)], {"not-reset"}, 240),
         ([NOISE, NOISE[::-1]], {"permutation"}, 240),
         ([np.float32([1e5, 2e5]), np.float32([1e5, 199_999])], {"unexplained"}, 1),
         ([np.array([np.nan, 1.0])] * 2, {"non-finite"}, 0),

@@ -44,6 +44,9 @@ def test_correct_adding_in_any_order_is_never_a_fault(terms, add, loops):
         ("float16", [1000] * 128, np.inf, "overflow", False),
         ("float16", [1000] * 128, -np.inf, "unexplained", True),
         ("float32", [1e-40] * 1000, 0, "flushed", False),
+        ("float32", [1e-40] * 990 + [2e-38] * 10, 0, "unexplained", None),
+        ("float32", [2e-38] * 1000, 2e-38, "lost-updates", True),
+        ("float16", [1] * 10_000, 40_000, "unexplained", None),  # a stall errs only downwards
         ("float32", [1, np.nan], np.nan, "exact", False),
         ("int32", [2**30] * 3, -(2**30), "overflow", False),
         ("int32", [2**30] * 3, 2**30, "lost-updates", True),
@@ -52,6 +55,25 @@ def test_correct_adding_in_any_order_is_never_a_fault(terms, add, loops):
 def test_the_evidence_decides(dtype, terms, result, kind, fault):
     report = judge([0] * len(terms), np.array(terms, dtype), 1, [[result]] * 2)
     assert (report.findings[0].kind, report.fault) == (kind, fault)
+
+
+def test_an_overflow_does_not_excuse_a_race(backend):
+    assert judge([0] * 128, np.full(128, 1000, np.float16), 1, [[np.inf], [1000]]).fault is True
+    assert lab.result("convolution", backend, 2, dtype="float16", strategy="racy").fault is True
+
+
+@pytest.mark.parametrize("warm_ups", [0, 2])
+@pytest.mark.parametrize(("dtype", "scale", "shift"), [("bfloat16", 1, 0), ("float16", 1, 200), ("int32", 0, 2**23)])
+def test_an_uncleared_buffer_is_found_though_it_rounds_overflows_or_wraps(dtype, scale, shift, warm_ups):
+    rng = np.random.default_rng(0)
+    index, values = np.arange(2048) % 32, (rng.standard_normal(2048) * scale + shift).astype(dtype)
+    buffer, runs = np.zeros(32, dtype), []
+    for _ in range(8):
+        with np.errstate(all="ignore"):
+            np.add.at(buffer, index, values)
+        runs.append(buffer.copy())
+    report = judge(index, values, 32, runs[warm_ups:])
+    assert (lab.kinds(report) - {"non-finite"}, report.fault) == ({"not-reset"}, True)
 
 
 def test_runs_that_pile_up_were_not_reset():

@@ -27,10 +27,11 @@ def one_rounding(exact: ExactSum, register: Register, loops: int) -> Array:
 
 
 @quiet
-def beyond_bound(exact: ExactSum, register: Register, loops: int, stats: RunStats) -> Array:
+def beyond_bound(exact: ExactSum, register: Register, loops: int, stats: RunStats, error: Array) -> Array:
     bound = _growth(exact, register, loops) * loops * np.add(*exact.totals) + _flush_slack(exact, register, loops)
+    bound += register.terms_rounded * exact.nonzero * float(loops) * 2.0**register.format.min_quantum
     last_rounding = np.maximum(exact.format.ulp(stats.low), exact.format.ulp(stats.high)) / 2
-    return np.asarray(stats.worst_error > (bound + last_rounding) * _SAFETY)
+    return np.asarray(error > (bound + last_rounding) * _SAFETY)
 
 
 @quiet
@@ -48,9 +49,10 @@ def below_plateau(exact: ExactSum, register: Register, loops: int, stats: RunSta
         cut = np.maximum(total - adds * step, np.where(step <= exact.smallest, adds * step, 0))
         floor = np.fmax(floor, np.minimum(cut, step * 2.0**register.format.precision))
     floor = np.minimum(floor, min(exact.format.largest, register.format.largest))
-    floor *= (1 - 2 * exact.format.unit_roundoff) / _SAFETY
+    floor *= (1 - 2 * max(exact.format.unit_roundoff, register.format.unit_roundoff)) / _SAFETY
     reached = np.where(negative == 0, stats.low.astype(np.float64), -stats.high.astype(np.float64))
-    one_sign = ((positive == 0) != (negative == 0)) & np.isfinite(total) & ~register.may_flush(exact)
+    can_vanish = (exact.smallest < register.format.smallest_normal) & (register.flushes or register.terms_rounded)
+    one_sign = ((positive == 0) != (negative == 0)) & np.isfinite(total) & exact.finite & ~can_vanish
     return np.asarray(one_sign & (reached < floor))
 
 

@@ -80,8 +80,8 @@ class Cause(Enum):
         "Either side may be the nearer one. The terms that are added would decide.", "consistent",
     )
     OVERFLOW = Words(
-        "overflow", False, "Overflow", "left the accumulator's range",
-        "The adds themselves are not at fault. Scale the terms down, or use a wider dtype or accumulator.",
+        "overflow", False, "Overflow", "left the range of the dtype or the accumulator",
+        "Correct adding does that too. Scale the terms down, or use a wider format.",
     )
     STALLED = Words(
         "stalled", False, "Stalled", "stopped growing, since every term now rounds away",
@@ -108,7 +108,7 @@ class Cause(Enum):
         "A correct replay of each run's own slots errs as much. With scan the rounding would repeat.",
     )
     ROUNDING = Words(
-        "rounding", False, "Rounding", "(is|are) wrong, by the same amount in every run",
+        "rounding", False, "Rounding", "(is|are) wrong and (does|do) not vary",
         "Correct adding errs as much. exact gives the nearest result.",
     )
     REORDERED = Words(

@@ -5,6 +5,7 @@ A false alarm is the worst mistake here, so a fault is declared only where no co
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -15,13 +16,14 @@ from ulpscope.gpu.analysis.bounds import below_plateau, beyond_bound, may_overfl
 from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.runs import RunStats
-from ulpscope.gpu.formats import Array, quiet
+from ulpscope.gpu.formats import Array, difference, quiet
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.work import Work
 
 _REPLAYS = 16
 _REPLAY_MARGIN = 10  # an error this many times the worst replay's still counts as its size
 _CLEARLY_STALLED_ULPS = 16
+_MOST_WARM_UPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +71,24 @@ class Causes:
 
 
 @quiet
-def grows_with_runs(stats: RunStats) -> Array:
-    """Where run k is about k times run 1, over three or more runs."""
-    first = stats.kept[1].values.astype(np.float64)
-    grows = (first != 0) & np.isfinite(first) & (stats.count >= 3)
-    for number in range(2, min(stats.count, stats.first_few, 5) + 1):
-        grows &= np.abs(stats.kept[number].values.astype(np.float64) - number * first) < 0.1 * np.abs(first)
+def grows_with_runs(stats: RunStats, answer: Answer | None = None) -> Array:
+    """Where each run adds about one whole result to the run before, over three or more runs.
+
+    The first may already hold several, after a warm-up. Later runs may stall or overflow, so with the answer to
+    go by, only three are looked at.
+    """
+    runs = [stats.kept[number].values for number in range(1, min(stats.count, 3 if answer else 5) + 1)]
+    if len(runs) < 3:
+        return np.zeros(len(runs[0]), bool)
+    steps = [difference(b, a) if stats.format.is_float else (b - a).astype(np.float64) for a, b in pairwise(runs)]
+    if answer:
+        one, leeway, grows = answer.rounded.astype(np.float64), 0.5, np.ones(len(runs[0]), bool)
+    else:
+        one, leeway = steps[0], 0.25
+        held = runs[0].astype(np.float64) / one
+        grows = (held > 0.7) & (held < _MOST_WARM_UPS + 1.5)
+    for step in steps:
+        grows &= np.abs(step - one) < leeway * np.abs(one)
     return np.asarray(grows)
 
 
@@ -88,7 +102,7 @@ class Diagnosis:
         self._replays = np.zeros(size, np.int64)
         self._replay_error = np.zeros(size)  # the worst so far
         self._plateau = np.full(size, np.nan)  # where a replay stalled
-        self._flushed_error = np.full(size, np.nan)
+        self._flushed = np.full(size, np.nan)  # the result of a replay that flushes
         self._fixed: tuple[Array, Array, Array] | None = None
 
     def causes(self, stats: RunStats, unwritten: Array) -> Work[dict[Cause, Array]]:
@@ -107,25 +121,23 @@ class Diagnosis:
                 self._impossible(causes.open, stats, causes)
         return causes.found
 
-    @quiet
     def _piling_up(self, stats: RunStats, causes: Causes) -> None:
-        """Right at first and a multiple of that later, even where the worst-case bound allows anything."""
-        if not (causes.open & stats.varying).any() or not (growing := grows_with_runs(stats)).any():
-            return
-        answer = self._problem.answer
-        growing &= causes.open & (np.abs(answer.relative(answer.error(stats.kept[1].values))) < 0.1)
-        one_sign = (self._exact.highest == 0) | (self._exact.lowest == 0)  # else one element may do so by chance
-        if 2 * growing.sum() > causes.open.sum() and (growing.sum() >= 4 or (growing & one_sign).any()):
-            causes.claim(Cause.NOT_RESET, stats.varying)
+        """This holds even where the worst-case bound allows anything."""
+        if (suspects := causes.open & stats.varying).any():
+            growing = suspects & grows_with_runs(stats, self._problem.answer)
+            one_sign = (self._exact.highest == 0) | (self._exact.lowest == 0)  # else a few may do so by chance
+            # Sums near zero do not grow cleanly, so a majority speaks for the rest.
+            if 2 * growing.sum() > suspects.sum() and (growing.sum() >= 4 or (growing & one_sign).any()):
+                causes.claim(Cause.NOT_RESET, True)
 
     def _impossible(self, elements: Array, stats: RunStats, causes: Causes) -> None:
         if not (elements := elements & causes.open).any():
             return
-        growing = elements & grows_with_runs(stats)
-        # Sums near zero do not grow cleanly, so a majority speaks for the rest.
-        causes.claim(Cause.NOT_RESET, causes.open if 2 * growing.sum() > elements.sum() else growing)
+        growing = elements & grows_with_runs(stats, self._problem.answer)
+        if 4 * growing.sum() > elements.sum():  # a few grow by chance
+            causes.claim(Cause.NOT_RESET, 2 * growing.sum() > elements.sum() or growing)
         several = self._exact.terms.counts * float(self._problem.loops) > 1
-        causes.claim(Cause.LOST_UPDATES, elements & several & ~stats.non_finite)
+        causes.claim(Cause.LOST_UPDATES, elements & several & (np.isfinite(stats.low) | np.isfinite(stats.high)))
         causes.claim(Cause.IMPOSSIBLE, elements)
 
     def _fixed_point(self, fixed: FixedPoint, stats: RunStats, causes: Causes) -> None:
@@ -146,12 +158,17 @@ class Diagnosis:
 
     def _floating_point(self, register: Register, stats: RunStats, causes: Causes) -> Work[None]:
         exact, loops = self._exact, self._problem.loops
-        causes.claim(Cause.OVERFLOW, stats.non_finite & may_overflow(exact, register, loops, stats))
-        impossible = stats.non_finite | ~exact.finite | (self._problem.guaranteed >= loops)
-        impossible |= beyond_bound(exact, register, loops, stats) | below_plateau(exact, register, loops, stats)
-        self._impossible(impossible, stats, causes)
+        answer = self._problem.answer
+        ends = (stats.low, stats.high)
+        finite_error = np.max([np.where(np.isfinite(end), np.abs(answer.error(end)), 0) for end in ends], axis=0)
+        finite_wrong = np.any([np.isfinite(end) & answer.wrong(end) for end in ends], axis=0)
+        impossible = np.where(stats.non_finite, ~may_overflow(exact, register, loops, stats), ~exact.finite)
+        impossible |= finite_wrong & (self._problem.guaranteed >= loops)
+        impossible |= beyond_bound(exact, register, loops, stats, finite_error)
+        self._impossible(impossible | below_plateau(exact, register, loops, stats), stats, causes)
         if causes.open.any() and (missing := (yield from self._witness.missing_adds())) is not None:
             causes.claim(Cause.MISSING_ADDS, missing != 0)
+        causes.claim(Cause.OVERFLOW, stats.non_finite)
 
         while (due := causes.open & (self._replays == 0)).any():
             yield from self._replay(register, due)
@@ -162,8 +179,8 @@ class Diagnosis:
             yield from self._replay(register, due)
 
         if (due := causes.open & register.may_flush(exact)).any():
-            if (fresh := due & np.isnan(self._flushed_error)).any():
-                self._flushed_error[fresh] = (yield from self._replayed(register, fresh, flush=True))[1][fresh]
+            if (fresh := due & np.isnan(self._flushed)).any():
+                self._flushed[fresh] = (yield from self._replayed(register, fresh, flush=True))[0][fresh]
             causes.claim(Cause.FLUSHED, due & self._like_flushed(register, stats))
         causes.claim(Cause.UNEXPLAINED, True)
 
@@ -171,8 +188,12 @@ class Diagnosis:
     def _like_flushed(self, register: Register, stats: RunStats) -> Array:
         sizes = np.abs([stats.low, stats.high]).astype(np.float64)
         subnormal = ((sizes > 0) & (sizes < register.format.smallest_normal)).any(axis=0)
-        slack = np.where(stats.varying, register.format.smallest_normal, 0)  # another order flushes elsewhere
-        return np.asarray(~subnormal & (stats.worst_error <= _REPLAY_MARGIN * (self._flushed_error + slack)))
+        apart = np.abs(np.stack([stats.low, stats.high]) - self._flushed).max(axis=0)
+        # With both signs, sums flush too, and another order loses other ones.
+        mixed = (self._exact.highest > 0) & (self._exact.lowest < 0)
+        lost = np.abs(self._flushed - self._problem.answer.nearest) + register.format.smallest_normal
+        rounding = one_rounding(self._exact, register, self._problem.loops)
+        return np.asarray(~subnormal & (apart <= _REPLAY_MARGIN * (self._replay_error + rounding + mixed * lost)))
 
     @quiet
     def _claim_replayed(self, register: Register, stats: RunStats, causes: Causes) -> None:
@@ -187,6 +208,10 @@ class Diagnosis:
         usual = np.nanmax(self._replay_error / rounding, initial=0)
         allowed = np.maximum(_REPLAY_MARGIN * self._replay_error, min(_REPLAY_MARGIN * usual, 4) * rounding)
         explained = stats.worst_error <= allowed
+        # A replay that stalled errs hugely, but only one way. It explains what lies between it and the answer.
+        reached = np.stack([low, high]).astype(np.float64) / self._plateau
+        whole = self._problem.answer.nearest / self._plateau
+        explained &= ~((whole > 1) & ((reached.min(axis=0) < 0.5) | (reached.max(axis=0) > 1.25 * whole)))
         power_of_two = np.abs(np.frexp(high.astype(np.float64))[0]) == 0.5
         far = stats.worst_ulps > _CLEARLY_STALLED_ULPS
         short = np.abs(high.astype(np.float64)) < np.abs(self._problem.answer.nearest)
@@ -199,7 +224,7 @@ class Diagnosis:
         if self._replays[elements].any() and not flush:  # the first replay keeps the terms' own order
             terms = terms.shuffled(self._rng)
         sums = np.zeros(len(elements), register.format.dtype)
-        sums[elements] = yield from self._witness.replay(terms.with_values(terms.values.astype(sums.dtype)), flush)
+        sums[elements] = yield from self._witness.replay(terms.with_values(register.format.round(terms.values)), flush)
         error = np.abs(self._problem.answer.error(self._exact.format.round(sums)))
         return sums, np.where(elements & np.isfinite(error), error, 0.0)
 

@@ -20,9 +20,10 @@ class ExactSum:
     """One loop's exact sum per element, and the facts about its terms that proofs and bounds use."""
 
     @quiet
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Terms, output: Format | None = None) -> None:
+        """`output` is the format of the result, where floating-point terms are in another."""
         self.terms = terms
-        self.format = terms.format
+        self.format = output or terms.format
         size = terms.size
         self.quantum = np.full(size, NO_QUANTUM, np.int32)  # 2**quantum divides all of the element's terms
         self.nonzero = np.zeros(size, np.int64)  # this and the next three count finite terms only

@@ -69,7 +69,10 @@ def _all_clear(tally: Tally) -> tuple[str, list[Finding]]:
 def describe(evidence: Evidence, tally: Tally) -> tuple[str, bool | None, tuple[Finding, ...]]:
     """The headline, the fault and the findings."""
     everything = evidence.counts | {Cause.NON_FINITE: tally.non_finite}
-    counts = {cause: everything[cause] for cause in Cause if everything.get(cause)}
+    counts: dict[Cause, int] = {}
+    for cause in filter(everything.get, Cause):  # causes that share a title are one finding
+        leader = next((known for known in counts if known.value.title == cause.value.title), cause)
+        counts[leader] = counts.get(leader, 0) + everything[cause]
     findings = []
     for cause, number in counts.items():
         advice = cause.value.advice.format(evidence.details.get(cause, ""))
@@ -84,7 +87,6 @@ def describe(evidence: Evidence, tally: Tally) -> tuple[str, bool | None, tuple[
         wrong = f"{tally.share(tally.wrong)} {_agree('(is|are)', tally.wrong)} wrong"
         headline = f"{top.value.title}: {wrong}{'' if tally.varying else ', ' + repeats(tally.runs, 0)}."
     else:
-        alike = (number for cause, number in counts.items() if cause.value.title == top.value.title)
-        headline = f"{top.value.title}: {_seen(top, sum(alike), evidence, tally)}."
+        headline = f"{top.value.title}: {_seen(top, counts[top], evidence, tally)}."
     decidable = tally.basis == EXACT_ANSWER and not tally.printed
     return headline, combine_faults(cause.value.fault for cause in counts) if decidable else None, tuple(findings)

@@ -7,18 +7,19 @@ from ulpscope.gpu.analysis.answer import Answer, same
 from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.diagnosis import Causes, Problem, grows_with_runs
 from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.analysis.limbs import decompose
 from ulpscope.gpu.analysis.outputs import Output, Replay, SumOutput
 from ulpscope.gpu.analysis.runs import Run
 from ulpscope.gpu.analysis.survey import Survey, typical_size
 from ulpscope.gpu.analysis.tally import REFERENCE
-from ulpscope.gpu.formats import DTYPES, Array, Format, quiet
+from ulpscope.gpu.formats import DTYPES, Array, Format, bit_length, format_of, quiet
 from ulpscope.gpu.work import Work
 
 # "Of rounding size", in roundings of the element or of the array's typical value, whichever is larger. In
 # float32 that is 2.4e-4, a generous margin over the 1e-6 to 1e-5 of correct sums.
 _ROUNDINGS, _HALF_PRECISION_ROUNDINGS = 4096, 64
 _KEPT_BYTES = 512 << 20
-_MANY_VALUES = 32
+_SAMPLE = 256  # values that are tried first, since most arrays fail at once
 
 
 @quiet
@@ -55,6 +56,10 @@ class ObservedOutput(Output):
         stats = self.stats
         spread, varying = stats.spread, stats.varying
         causes = Causes(varying | stats.wrong)
+        if self.answer:
+            beyond = np.isinf(self.answer.rounded) & np.isfinite(self.answer.nearest) & ~stats.wrong
+            causes.open |= beyond
+            causes.claim(Cause.OVERFLOW, beyond)
         if causes.open.any():
             allowed = self._rounding_size()
             causes.claim(Cause.SIGNED_ZERO, varying & (spread == 0) & ~stats.wrong)
@@ -74,11 +79,15 @@ class ObservedOutput(Output):
         if not fmt.is_float:
             self.details[Cause.VARIES] = "Integer adds do not round, so look for a race or an order-dependent choice."
             return np.zeros(self.size)
-        if fmt.bits == 64 and (self.resolution or fits(ends, DTYPES["float32"])):  # widened as it was saved
+        if fmt.bits == 64 and (self.resolution or fits(ends, DTYPES["float32"])):
             fmt = DTYPES["float32"]
+        if self.size > 8:
+            fmt = widened_from(ends.ravel()) or fmt
         sizes = np.nan_to_num(np.abs(ends.astype(np.float64)), posinf=0)
         if (sizes == np.rint(sizes)).all() and sizes.max() < 2.0 ** (fmt.precision - 4):
-            self.details[Cause.VARIES] = "They are all whole numbers, which rounding would not leave at this size."
+            self.details[Cause.VARIES] = (
+                "They are small whole numbers, so it is a race or the cancelling of large terms."
+            )
             return np.zeros(self.size)
         half = fmt.bits == 16
         self.details[Cause.LIKELY_ORDER_ROUNDING] = "In half precision that says little. " * half
@@ -87,22 +96,30 @@ class ObservedOutput(Output):
         return np.asarray(np.maximum(roundings * fmt.unit_roundoff * scale, 2.0**fmt.min_quantum) + 2 * self.resolution)
 
 
-def likely_register(exact: ExactSum, given: Array, first_run: Array) -> Register:
-    """The least precise way in which the user's terms may have been added, so that none is a false alarm.
+def widened_from(values: Array) -> Format | None:
+    """The narrower format that floats were evidently computed in, as results are often widened to be saved.
 
-    `given` are the terms as the user gave them, before they were converted to the output's dtype.
+    Whole numbers and other short ones fit any format by chance, so they are no evidence.
     """
+    if not len(values) or format_of(values.dtype).bits == 16:
+        return None
+    for name in ("bfloat16", "float16", "float32"):
+        narrow = DTYPES[name]
+        if narrow.bits < 8 * values.itemsize and fits(values[:_SAMPLE], narrow) and fits(values, narrow):
+            _, odd_part, exponent = decompose(values)
+            if ((bit_length(odd_part) >= narrow.precision - 2) & (exponent < 0)).any():
+                return narrow
+    return None
+
+
+def likely_register(exact: ExactSum, given: Format, first_run: Array) -> Register:
+    """The least precise way in which the user's terms may have been added, so that none is a false alarm."""
     fmt, values = exact.format, exact.terms.values
     if fmt.is_float:
-        # Results are often widened before they are saved. A few round numbers fit any format by chance.
-        telling = len(np.unique(fmt.patterns(values[:4096]))) > _MANY_VALUES and (values != np.rint(values)).any()
-        for name in ("bfloat16", "float16", "float32"):
-            narrow = DTYPES[name]
-            plausible = narrow.bits < fmt.bits and (telling or given.dtype == narrow.dtype)
-            if plausible and fits(values, narrow) and fits(first_run, narrow):
-                fmt = narrow
-                break
-    return Register(fmt, flushes=fmt.name == "float32", terms_rounded=not fits(given, exact.format))
+        stated = given if given.is_float and given.bits < fmt.bits else None
+        narrow = (stated, widened_from(values), widened_from(first_run))
+        fmt = next((item for item in narrow if item and item.bits < fmt.bits and fits(first_run, item)), fmt)
+    return Register(fmt, flushes=fmt.name == "float32", terms_rounded=not fits(values, fmt))
 
 
 class JudgedOutput(SumOutput):

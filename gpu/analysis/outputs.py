@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ulpscope.gpu.analysis.accumulators import NEVER
+from ulpscope.gpu.analysis.accumulators import NEVER, Register
 from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.diagnosis import Diagnosis, Problem
 from ulpscope.gpu.analysis.findings import Evidence
@@ -36,6 +36,7 @@ class Output(ABC):
         self.judged = np.ones(self.size, bool)
         self.basis: str | None = EXACT_ANSWER
         self.guaranteed_loops: int | None = None
+        self.quotes_guarantee = False
         self.missing: Array | None = None  # adds per element, once they have been counted
         # The rest concerns the user's own outputs.
         self.survey: Survey | None = None
@@ -94,7 +95,7 @@ class Output(ABC):
             evidence = self.survey.weigh(evidence, tally) if self.survey else evidence
         report = summarise(self.shape, self.format.name, tally, evidence)
         headline = report.headline
-        if self.guaranteed_loops and report.fault is False and not tally.non_finite and not self.survey:
+        if self.guaranteed_loops and self.quotes_guarantee and report.fault is False and not tally.non_finite:
             headline += f" {'Exact' if tally.wrong else 'Guaranteed'} up to {counted(self.guaranteed_loops, 'loop')}."
         missing = None if self.missing is None else int(self.missing.sum(dtype=np.float64))
         return replace(report, headline=headline, guaranteed_loops=self.guaranteed_loops, missing_adds=missing)
@@ -125,6 +126,11 @@ class SumOutput(Output):
     def promise(self, guaranteed: Array) -> None:
         least = int(guaranteed.min())
         self.guaranteed_loops = None if least == NEVER else least
+        # A wider accumulator's guarantee can reach past where the output itself overflows.
+        accumulator = self.problem.accumulator
+        self.quotes_guarantee = (
+            isinstance(accumulator, Register) and accumulator.format == self.format and not self.survey
+        )
 
     def add(self, values: Array) -> None:
         self.record(Run(values, self.problem.answer))

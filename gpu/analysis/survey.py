@@ -5,12 +5,13 @@ import numpy as np
 from ulpscope.gpu.analysis.answer import same
 from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.findings import Evidence
-from ulpscope.gpu.analysis.tally import Tally
+from ulpscope.gpu.analysis.tally import EXACT_ANSWER, Tally
 from ulpscope.gpu.formats import Array, Format, difference, quiet
 
 Fingerprint = tuple[int, int]  # of the values wherever they are, and of the values of each row
 _WORD = 2**64
 _APART = 30  # an outlier is this many times further from the usual result than most runs are
+_BY_CHANCE = 3
 _FROM_VARYING = (Cause.LIKELY_NOT_RESET, Cause.VARIES, Cause.LIKELY_ORDER_ROUNDING, Cause.SIGNED_ZERO)
 
 
@@ -94,7 +95,8 @@ class Survey:
         if len(distances) < 4:  # too few to say what is usual, unless two agree
             apart &= usual == 0
         elif not apart.any() and np.count_nonzero(distances) <= max(len(distances) // 10, 1):
-            apart = distances > 0  # all the others agree to the bit
+            # All the others agree to the bit. Rounding does that to an element or two by chance.
+            apart = np.array([differing > _BY_CHANCE for _, differing in self._differing])
         return tuple((np.flatnonzero(apart) + 1).tolist()) if 3 * apart.sum() <= len(distances) else ()
 
     def _shared(self, fingerprints: list[Fingerprint], size: int) -> str | None:
@@ -112,13 +114,15 @@ class Survey:
         if tally.wrong and self._misplaced and self._expected:
             where = self._shared([self._expected, *self._fingerprints], tally.size)
             if where is not None:
+                counts.pop(Cause.PERMUTED, 0)
                 counts.pop(Cause.DIFFERS, 0)
                 counts[Cause.PERMUTED_ANSWER], details[Cause.PERMUTED_ANSWER] = tally.wrong, where
         if 2 * counts.get(Cause.LIKELY_NOT_RESET, 0) > tally.varying:
             counts[Cause.LIKELY_NOT_RESET] += counts.pop(Cause.VARIES, 0)
         else:  # a few elements grow by chance
             counts[Cause.VARIES] = counts.get(Cause.VARIES, 0) + counts.pop(Cause.LIKELY_NOT_RESET, 0)
-        if outliers := self.outliers():
+        explained = tally.basis == EXACT_ANSWER and all(cause.value.fault is False for cause in counts if counts[cause])
+        if outliers := () if explained else self.outliers():
             far, differing = np.max([self._differing[run - 1] for run in outliers], axis=0).tolist()
             counts[Cause.OUTLIER] = far or differing
         return Evidence(counts, details, outliers)
