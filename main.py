@@ -5,6 +5,7 @@ import os
 import sys
 import types
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,10 +15,19 @@ if __name__ == "__main__":  # run from a checkout, whose folder may have any nam
 
 from ulpscope.gpu.analysis.report import REQUIREMENTS
 from ulpscope.gpu.errors import InputError, UlpscopeError
-from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_inquiry, make_request, strategies_for
+from ulpscope.gpu.experiment import (
+    MAX_TOTAL_LOOPS,
+    adjust_launch,
+    make_experiment,
+    make_inquiry,
+    make_request,
+    strategies_for,
+)
 from ulpscope.gpu.formats import DTYPES
+from ulpscope.gpu.kernel_launch import SWITCHES, read_launch
 from ulpscope.gpu.parameters import Parameter, parse_whole
 from ulpscope.gpu.request import BACKENDS, DEFAULT_CALL_TIMEOUT, DEFAULT_RUNS, DEFAULT_TIMEOUT, Inquiry, Request
+from ulpscope.gpu.sources.function import serve_calls
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
 
@@ -45,6 +55,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 _OF_EXPERIMENTS = ("strategy", "loops", "launches", "seed", "set")
 _OF_FILES = ("shape", "runs-axis", "decimal")
+_UNLISTED = ("engine", "call", "kernel")
 _SHARED = ("dtype", "terms", "backend", "timeout")
 
 
@@ -83,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     view = command(
         "view", "open the window (the default)", *_OF_EXPERIMENTS, "runs", "tolerance-ulps", "reference", *_OF_FILES
     )
-    view.add_argument("subjects", nargs="*", metavar="WORKLOAD | FILE... | FILE.py:FUNCTION")
+    view.add_argument("subjects", nargs="*", metavar="WORKLOAD | FILE... | FILE.py:FUNCTION | FILE.cu | LAUNCH.toml")
     view.add_argument("--screenshot", metavar="FILE.png", type=Path, help="save the window after the runs, and exit")
 
     run = command(
@@ -100,18 +111,40 @@ def _parser() -> argparse.ArgumentParser:
     threshold.add_argument("workload")
     threshold.add_argument("--scan-loops", metavar="N", help="scan every element at least this far")
 
+    history = command("history", "print one element's adds in the order they happened", *_OF_EXPERIMENTS, "json")
+    history.add_argument("subjects", nargs=1, metavar="WORKLOAD | LAUNCH.toml")
+    history.add_argument("--element", metavar="FLAT_INDEX", required=True)
+    history.add_argument("--runs", metavar="N", default=1, help="2 traces a second run, and says where they part")
+    history.add_argument("--all", action="store_true", help="print every add of a long history")
+
     judging = ("reference", "json", "require", "tolerance-ulps")
     compare = command("compare", "judge saved arrays", *judging, *_OF_FILES)
     compare.add_argument("subjects", nargs="+", metavar="FILE", help="one per run, or a folder of them")
-    check = command("check", "call your function several times, and judge what it returns", *judging, "runs")
-    check.add_argument("subjects", nargs=1, metavar="FILE.py:FUNCTION")
+    compare.add_argument("--strategy", choices=["all"], help="with --terms, also try every strategy on them")
+    check = command(
+        "check",
+        "run your function or kernel several times, and judge it",
+        *judging,
+        "runs",
+        "loops",
+        "launches",
+        "seed",
+    )
+    check.add_argument("subjects", nargs=1, metavar="FILE.py:FUNCTION | LAUNCH.toml")
+    check.add_argument(
+        "--strategy", help="a kernel's fix: wide, fixed or exact; `all` tries every strategy on the terms"
+    )
+    check.add_argument(
+        "--set", metavar="KEY=VALUE", action="append", help=f"a kernel's define, or {', '.join(SWITCHES)}: on or off"
+    )
+    check.add_argument("--sanitize", action="store_true", help="run the kernel under compute-sanitizer instead")
     for each in (compare, check):
-        each.add_argument("--threshold", action="store_true", help="with --terms, also find their threshold")
-        each.add_argument("--strategy", choices=["all"], help="with --terms, also try every strategy on them")
+        each.add_argument(
+            "--threshold", action="store_true", help="where the terms are known, also find their threshold"
+        )
 
-    # ulpscope starts these two itself, so they are not listed.
-    commands.add_parser("engine")
-    commands.add_parser("call").add_argument("target", nargs=2)
+    for name in _UNLISTED:
+        commands.add_parser(name).add_argument("--once")
     return parser
 
 
@@ -120,28 +153,43 @@ def _given(args: argparse.Namespace, *options: str) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _request(args: argparse.Namespace, workload: str, strategy: str | None) -> Request:
-    if malformed := [pair for pair in args.set or () if "=" not in pair]:
+def _settings(args: argparse.Namespace) -> dict[str, str]:
+    pairs = getattr(args, "set", None) or ()
+    if malformed := [pair for pair in pairs if "=" not in pair]:
         raise InputError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
-    settings = dict(pair.split("=", 1) for pair in args.set or ())
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _request(args: argparse.Namespace, workload: str, strategy: str | None) -> Request:
     named = _given(args, "dtype", "loops", "launches", "seed", "terms")
-    experiment = make_experiment(workload, strategy=strategy, settings=settings, **named)
+    experiment = make_experiment(workload, strategy=strategy, settings=_settings(args), **named)
     return make_request(experiment, **_given(args, "runs", "backend", "tolerance-ulps", "timeout"))
 
 
 def _inquiry(args: argparse.Namespace) -> Inquiry:
-    return make_inquiry(args.subjects, **_given(args, *_SHARED, *_OF_FILES, "reference", "runs", "tolerance-ulps"))
+    inquiry = make_inquiry(args.subjects, **_given(args, *_SHARED, *_OF_FILES, "reference", "runs", "tolerance-ulps"))
+    own = {key: value for key, value in _given(args, *_OF_EXPERIMENTS).items() if value != "all"}
+    if inquiry.kernel:
+        own.pop("set", None)
+        return replace(
+            inquiry, kernel=adjust_launch(inquiry.kernel, settings=_settings(args), timeout=args.timeout, **own)
+        )
+    if inquiry.launch_file and args.command != "view":
+        raise InputError(
+            f"A kernel needs a launch file. `ulpscope view {inquiry.launch_file}` opens the form that saves one."
+        )
+    if own:
+        raise InputError(f"--{next(iter(own))} goes with a workload or a launch file.")
+    return inquiry
 
 
-def _view(args: argparse.Namespace) -> int:
-    from ulpscope.gui.launch import view
-
+def _subject(args: argparse.Namespace) -> Request | Inquiry:
     first, *others = args.subjects or ["convolution"]
-    built_in = not others and (first in workloads() or (first.replace("-", "").isalnum() and not Path(first).exists()))
-    if stray := _given(args, *(("reference", *_OF_FILES) if built_in else _OF_EXPERIMENTS)):
-        option = next(iter(stray)).replace("_", "-")
-        raise InputError(f"--{option} does not go with {'a workload' if built_in else 'your own files or function'}.")
-    return view(_request(args, first, args.strategy) if built_in else _inquiry(args), args.screenshot)
+    if others or not (first in workloads() or (first.replace("-", "").isalnum() and not Path(first).exists())):
+        return _inquiry(args)
+    if stray := _given(args, "reference", *_OF_FILES):
+        raise InputError(f"--{next(iter(stray)).replace('_', '-')} does not go with a workload.")
+    return _request(args, first, args.strategy)
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -161,27 +209,47 @@ def _run(args: argparse.Namespace) -> int:
     return commands.run(request, args.json, args.require or (), args.arrays, args.count_adds)
 
 
-def _dispatch(args: argparse.Namespace) -> int:
+def _serve(args: argparse.Namespace) -> int:
+    """Be one of the processes that ulpscope starts itself."""
     if args.command == "engine":
         from ulpscope.gpu.engine.server import serve
 
         serve()
     if args.command == "call":
-        from ulpscope.gpu.sources.calls import serve_calls
+        serve_calls()
+    from ulpscope.gpu.sources.kernel import runner
 
-        serve_calls(Path(args.target[0]), args.target[1])
-    if args.command in ("view", "run"):
-        return _view(args) if args.command == "view" else _run(args)
+    if not args.once:
+        runner.serve_kernel()
+    runner.run_once(read_launch(args.once))
+    return 0
+
+
+def _dispatch(args: argparse.Namespace) -> int:
+    if args.command in _UNLISTED:
+        return _serve(args)
+    if args.command == "view":
+        from ulpscope.gui.launch import view
+
+        return view(_subject(args), args.screenshot)
+    if args.command == "run":
+        return _run(args)
 
     from ulpscope.gpu import commands
 
     if args.command == "threshold":
         reach = None if args.scan_loops is None else parse_whole("--scan-loops", args.scan_loops, 1, MAX_TOTAL_LOOPS)
         return commands.threshold(_request(args, args.workload, args.strategy), args.json, reach)
+    if args.command == "history":
+        element, runs = parse_whole("--element", args.element, 0, 2**62), parse_whole("--runs", args.runs, 1, 2)
+        return commands.history(_subject(args), element, runs, args.json, args.all)
     inquiry = _inquiry(args)
-    if bool(inquiry.target) != (args.command == "check"):
-        raise InputError(f"check takes FILE.py:FUNCTION and compare takes files, so {args.subjects[0]!r} does not fit.")
-    return commands.judge(inquiry, args.json, args.require or (), args.threshold, bool(args.strategy))
+    if inquiry.is_code != (args.command == "check"):
+        takes = "check takes FILE.py:FUNCTION or a launch file, and compare takes saved arrays"
+        raise InputError(f"{takes}, so {args.subjects[0]!r} does not fit.")
+    if getattr(args, "sanitize", False):
+        return commands.sanitize(inquiry, args.json)
+    return commands.judge(inquiry, args.json, args.require or (), args.threshold, args.strategy == "all")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,5 +1,6 @@
 """Runs every strategy on one experiment, to find which to take home."""
 
+import statistics
 import time
 from dataclasses import replace
 
@@ -10,7 +11,10 @@ from ulpscope.gpu.request import Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.strategies.base import Guarantee
 from ulpscope.gpu.study import Cache, Study
-from ulpscope.gpu.work import Progress, Work
+from ulpscope.gpu.words import duration
+from ulpscope.gpu.work import Progress, Work, relabel
+
+_FIRST_LOOK_SECONDS, _MOST_SECONDS = 2.0, 60.0  # for one strategy
 
 
 def _row(study: Study, model_seconds: float) -> Row:
@@ -51,6 +55,27 @@ def _study(request: Request, cache: Cache, name: str) -> Study:
     )
 
 
+def _model_seconds(study: Study) -> Work[float]:
+    """Do the runs and judge them, or give up as soon as that looks like taking too long. Returns a run's time."""
+    runs = study.wanted_runs
+    times: list[float] = []
+    for run in range(runs):
+        spent, resumed = 0.0, time.perf_counter()
+        for progress in study.add_run():
+            spent += time.perf_counter() - resumed
+            fraction = (run + progress.fraction) / runs
+            if (so_far := sum(times) + spent) > _FIRST_LOOK_SECONDS and so_far > _MOST_SECONDS * fraction > 0:
+                name = study.request.experiment.strategy
+                raise InputError(f"{name} was left out: it could take {duration(so_far / fraction)} at these loops.")
+            yield Progress("", fraction)
+            resumed = time.perf_counter()
+        times.append(spent + time.perf_counter() - resumed)
+        yield Progress("", (run + 1) / runs)
+    for _ in study.diagnose():
+        yield Progress("", 1.0)
+    return statistics.median(times)
+
+
 def compare_strategies(request: Request, cache: Cache | None = None) -> Work[Board]:
     cache = cache or Cache()
     origin = Study(request, cache).origin()
@@ -59,21 +84,10 @@ def compare_strategies(request: Request, cache: Cache | None = None) -> Work[Boa
     for number, name in enumerate(names):
         try:
             study = _study(request, cache, name)
+            seconds = yield from relabel(_model_seconds(study), f"Trying {name}", number, len(names))
+            rows.append(_row(study, seconds))
         except InputError as error:
             refused[name] = str(error).partition(" Allowed:")[0]
-            continue
-        times = []
-        for run in range(request.runs):
-            spent, resumed = 0.0, time.perf_counter()
-            for progress in study.add_run():
-                spent += time.perf_counter() - resumed
-                yield Progress(f"Trying {name}", (number + (run + progress.fraction) / request.runs) / len(names))
-                resumed = time.perf_counter()
-            times.append(spent + time.perf_counter() - resumed)
-            yield Progress(f"Trying {name}", (number + (run + 1) / request.runs) / len(names))
-        for _ in study.diagnose():
-            yield Progress(f"Judging {name}", (number + 1) / len(names))
-        rows.append(_row(study, sorted(times)[len(times) // 2]))
 
     def fastest(need: str) -> str | None:
         fitting = [row for row in rows if need in row.meets]

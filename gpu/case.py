@@ -1,16 +1,19 @@
 """The user's own runs, judged with whatever else they have given: a reference, the terms, or nothing."""
 
 import math
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
+from ulpscope.gpu.analysis.accumulators import Register
 from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.diagnosis import Problem
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.findings import Evidence, combine_faults
+from ulpscope.gpu.analysis.history import History
 from ulpscope.gpu.analysis.observed import JudgedOutput, ObservedOutput, fits, likely_register
 from ulpscope.gpu.analysis.outputs import SumOutput
 from ulpscope.gpu.analysis.ranking import Board
@@ -37,6 +40,7 @@ from ulpscope.gpu.work import Progress, Work
 from ulpscope.gpu.workloads.scatter import Scatter
 
 _PIECE = 1 << 21  # elements at a time, where only the report is wanted
+_HUNG_SECONDS = 0.2  # a call that is cancelled after this long is ended, not left to finish
 Aids = tuple[Aid | None, Aid | None]  # the reference and the terms
 
 
@@ -54,10 +58,12 @@ class Case(Investigation):
         self._outputs: list[ObservedOutput | JudgedOutput] = []
         self._references: dict[str, Values] = {}
         self._notes = list(supply.notes)
-        self._details: dict[str, int | None] = {}
+        self._details: dict[str, int | float | None] = {}
         self._stopped: str | None = None
         self._cache = Cache()
         self._scan_note = ""
+        self._strategy = "atomic"  # whose threshold is shown
+        self._waiting_since: float | None = None
 
     @classmethod
     def open(cls, inquiry: Inquiry) -> "Case":
@@ -83,11 +89,18 @@ class Case(Investigation):
     def close(self) -> None:
         self._supply.close()
 
+    def interrupt(self) -> None:
+        if self._waiting_since and time.monotonic() - self._waiting_since > _HUNG_SECONDS:
+            self.close()
+            self._stopped = "It was cancelled in the middle of a run. Save the file to start it again."
+
     def add_run(self) -> Work[None]:
         """A function that fails after its first run leaves the runs so far, and the reason in the report."""
         self._aids = self._aids or (yield from self._load_aids())
         try:
+            self._waiting_since = time.monotonic()
             run = (yield from self._supply.call()) if self._supply.call else self._supply.stored[self.runs]
+            self._waiting_since = None
             check_alike(self._first or run, run, self.runs + 1)
         except RunError as error:
             self.close()
@@ -98,11 +111,14 @@ class Case(Investigation):
         if not self.runs:
             size = sum(math.prod(values.shape) for values in run.values())
             require_memory(BYTES_PER_OBSERVED * size, f"Maps of {size:,} elements")
-            judged = self._begin(run)
-            self._outputs = [judged if judged and judged.name == name else self._observed(name) for name in run]
+            self._outputs = self._make_outputs(run)
         for output in self._outputs:
             output.add(_numbers(run[output.name]))
         self.runs += 1
+
+    def _make_outputs(self, first: Outputs) -> list[ObservedOutput | JudgedOutput]:
+        judged = self._begin(first)
+        return [judged if judged and judged.name == name else self._observed(name) for name in first]
 
     def _begin(self, first: Outputs) -> ObservedOutput | JudgedOutput | None:
         """Match the aids with the outputs. Returns the output that the terms belong to."""
@@ -208,8 +224,12 @@ class Case(Investigation):
         """The built-in scatter-add on the user's terms, to show how the strategies would fare with them."""
         if not (sums := self.sums):
             raise InputError(f"That needs the terms, and unrounded results in one of: {', '.join(DTYPES)}.")
-        assert self._aids and self._aids[1]
-        experiment = make_experiment("scatter", dtype=sums.format.name, terms=self._aids[1].title)
+        strategy = (
+            "atomic" if isinstance(sums.problem.accumulator, Register) and self._strategy != "wide" else self._strategy
+        )
+        experiment = make_experiment(
+            "scatter", dtype=sums.format.name, strategy=strategy, loops=sums.problem.loops, terms="your terms"
+        )
         self._cache.workload.get(Scatter.data_key(experiment), lambda: Scatter(experiment, sums.problem.exact.terms))
         return Request(experiment, backend=self.inquiry.backend, tolerance_ulps=self.inquiry.tolerance_ulps)
 
@@ -218,8 +238,13 @@ class Case(Investigation):
         work = study.scan(reach)
         assert self.sums and study.sums
         self.sums.scan = study.sums.scan
-        self._scan_note = f"The threshold is for atomicAdd on your terms ({study.report().label})."
+        self._scan_note = (
+            f"The threshold is for {study.request.experiment.strategy} on your terms ({study.report().label})."
+        )
         return work
+
+    def histories(self, output: str, element: int, count: int = 2) -> Work[tuple[History, ...]]:
+        raise InputError("Results alone do not record the order of their adds. Open the kernel's .cu file to trace it.")
 
     def rank(self) -> Work[Board]:
         return compare_strategies(self._laboratory(), self._cache)

@@ -1,8 +1,8 @@
 """What the commands other than `view` do once their arguments are parsed."""
 
+import dataclasses
 import json
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,14 +11,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ulpscope.gpu.analysis.history import describe_partings, partings
 from ulpscope.gpu.analysis.ranking import Board
-from ulpscope.gpu.analysis.report import Origin, Report, Threshold
+from ulpscope.gpu.analysis.report import SCHEMA, Origin, Report, Threshold
 from ulpscope.gpu.board import compare_strategies
-from ulpscope.gpu.case import Case
 from ulpscope.gpu.errors import InputError, RunError
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.kernel_case import open_case
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gpu.saving import write_whole
+from ulpscope.gpu.sources.kernel import sanitizer
 from ulpscope.gpu.study import Study
 from ulpscope.gpu.words import counted
 from ulpscope.gpu.work import Progress, Work, finish
@@ -54,17 +57,6 @@ def _status(result: Report | Board, requirements: Sequence[str]) -> int:
     return 1 if unmet else 0
 
 
-def _save_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    """A failure leaves any earlier file whole."""
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            with (draft := Path(folder) / "arrays").open("wb") as file:
-                np.savez(file, **arrays)
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
-
-
 def run(request: Request, as_json: bool, requirements: Sequence[str], arrays: Path | None, count_adds: bool) -> int:
     study = Study(request)
     runs: dict[str, list[Array]] = {}
@@ -82,7 +74,8 @@ def run(request: Request, as_json: bool, requirements: Sequence[str], arrays: Pa
         raise InputError(f"{request.experiment.workload} has no shared adds to count.")
     report = _watched(study.complete(keep))
     if arrays:
-        _save_arrays(arrays, {name: np.stack(kept) for name, kept in runs.items()})
+        stacked: dict[str, Any] = {name: np.stack(kept) for name, kept in runs.items()}
+        write_whole(arrays, lambda file: np.savez(file, **stacked))
     if count_adds:
         _watched(study.trial.sums.missing_adds())
         _watched(study.diagnose())
@@ -93,10 +86,10 @@ def run(request: Request, as_json: bool, requirements: Sequence[str], arrays: Pa
 
 def judge(inquiry: Inquiry, as_json: bool, requirements: Sequence[str], threshold: bool, board: bool) -> int:
     """`compare` and `check`."""
-    if (threshold or board) and not inquiry.terms:
+    if (threshold or board) and not (inquiry.terms or inquiry.kernel):
         raise InputError("--threshold and --strategy all need --terms.")
     extras: dict[str, Threshold | Board] = {}
-    with closing(Case.open(inquiry)) as case:
+    with closing(open_case(inquiry)) as case:
         report = _watched(case.conclude())
         if threshold:
             _watched(case.scan())
@@ -117,6 +110,35 @@ def run_all(request: Request, as_json: bool, requirements: Sequence[str]) -> int
     board = _watched(compare_strategies(request))
     _print(board, as_json)
     return _status(board, requirements)
+
+
+def history(subject: Request | Inquiry, element: int, runs: int, as_json: bool, everything: bool) -> int:
+    with closing(Study(subject) if isinstance(subject, Request) else open_case(subject)) as study:
+        if isinstance(subject, Inquiry):
+            _watched(study.add_run())
+        histories = _watched(study.histories("", element, runs))
+        origin = Origin(**{field.name: getattr(study.report(), field.name) for field in dataclasses.fields(Origin)})
+    if as_json:
+        fields = origin.to_dict() | {"element": element} | histories[0].to_dict()
+        if runs > 1:
+            order, sums = partings(*histories)
+            fields |= {"other_run": histories[1].to_dict(), "orders_part": order, "sums_part": sums}
+        print(json.dumps(fields, allow_nan=False))
+        return 0
+    print(*origin.heading(), sep="\n")
+    for found in histories:
+        print("", f"Element {element}, in a traced run of its own:", *found.lines(everything), sep="\n")
+    if runs > 1:
+        print("", describe_partings(*histories), sep="\n")
+    return 0
+
+
+def sanitize(inquiry: Inquiry, as_json: bool) -> int:
+    if not inquiry.kernel:
+        raise InputError("--sanitize goes with a kernel's launch file.")
+    found = _watched(sanitizer.sanitize(inquiry.kernel))
+    print(json.dumps({"schema": SCHEMA, "sanitizer": found}) if as_json else "\n".join(sanitizer.lines(found)))
+    return 0
 
 
 def source(request: Request) -> int:

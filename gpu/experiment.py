@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import DTYPES
+from ulpscope.gpu.kernel_launch import FIXES, SWITCHES, KernelLaunch, changed, read_launch
 from ulpscope.gpu.parameters import Parameter, Value, parse_whole
 from ulpscope.gpu.request import (
     BACKENDS,
@@ -112,18 +113,19 @@ def make_inquiry(
     backend: str = "auto",
     tolerance_ulps: str | float | None = None,
 ) -> Inquiry:
-    """`subjects` are files and folders, or one FILE.py:FUNCTION."""
+    """`subjects` are files and folders, or one FILE.py:FUNCTION, launch file or .cu file."""
     target = next((name for name in subjects if split_target(name)), None)
-    if target and len(subjects) > 1:
-        raise InputError(
-            f"{target} is a function, which cannot be compared with files. Make one of them the reference."
-        )
+    launch_file = next((name for name in subjects if name.endswith((".toml", ".cu"))), None)
+    if (target or launch_file) and len(subjects) > 1:
+        raise InputError(f"{target or launch_file} is code, which is opened alone. Files can be its reference.")
     if script := next((name for name in (*subjects, reference, terms) if name and name.endswith(".py")), None):
         raise InputError(f"Name the function to call, as in {script}:FUNCTION.")
     return Inquiry(
-        files=() if target else tuple(subjects),
+        files=() if target or launch_file else tuple(subjects),
         pasted=tuple(pasted),
         target=target,
+        kernel=read_launch(launch_file) if launch_file and launch_file.endswith(".toml") else None,
+        launch_file=launch_file,
         reference=reference,
         terms=terms,
         dtype=dtype and _one_of("dtype", dtype, DTYPE_NAMES),
@@ -135,6 +137,36 @@ def make_inquiry(
         backend=_one_of("back end", backend, BACKENDS),
         tolerance_ulps=_optional_tolerance(tolerance_ulps),
     )
+
+
+def adjust_launch(
+    launch: KernelLaunch,
+    *,
+    strategy: str | None = None,
+    loops: Value | None = None,
+    launches: Value | None = None,
+    seed: Value | None = None,
+    timeout: str | float | None = None,
+    settings: Mapping[str, str] | None = None,
+) -> KernelLaunch:
+    """The strategy is a fix, and the settings are compiler switches or the launch's own defines."""
+    changes: dict[str, object] = {}
+    for key, value in (settings or {}).items():
+        if (switch := key.replace("-", "_")) in SWITCHES:
+            changes[switch] = _one_of(f"value of {key}", value, ("on", "off")) == "on"
+        else:
+            launch = changed(
+                launch, defines={**launch.defines, _one_of("setting", key, (*SWITCHES, *launch.defines)): value}
+            )
+    if strategy:
+        changes["fix"] = "none" if strategy == "atomic" else _one_of("fix", strategy, FIXES)
+    if launches is not None:
+        changes["launches"] = parse_whole("launches", launches, 1, 10**6)
+    if seed is not None:
+        changes["seed"] = parse_whole("seed", seed, 0, 2**63 - 1)
+    if timeout is not None:
+        changes["time_limit"] = _time_limit(timeout)
+    return changed(launch if loops is None else launch.with_loops(parse_whole("loops", loops, 1, 2**31 - 1)), **changes)
 
 
 def make_request(

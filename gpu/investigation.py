@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from ulpscope.gpu.analysis.history import History
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
 from ulpscope.gpu.analysis.report import OutputReport, Report
 from ulpscope.gpu.work import Progress, Work
@@ -37,6 +38,13 @@ class Investigation(ABC):
     @abstractmethod
     def report(self) -> Report:
         """As of the latest diagnosis. Before the first, it has counts but no findings."""
+
+    @abstractmethod
+    def histories(self, output: str, element: int, count: int = 2) -> Work[tuple[History, ...]]:
+        """Trace new runs of an element. Raises InputError, with the reason, if that cannot be done."""
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Its work has been cancelled."""
 
     def close(self) -> None:  # noqa: B027 (most hold nothing that needs it)
         """End any process that it started."""

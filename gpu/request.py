@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ulpscope.gpu.formats import DTYPES, Format
+from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.parameters import Value
 
 BACKENDS = ("auto", "cuda", "cpu")
@@ -54,11 +55,13 @@ class Request:
 
 @dataclass(frozen=True)
 class Inquiry:
-    """A question about the user's own work: files, pasted text or a function."""
+    """A question about the user's own work: files, pasted text, a function or a kernel."""
 
     files: tuple[str, ...] = ()
     pasted: tuple[str, ...] = ()
     target: str | None = None  # FILE.py:FUNCTION
+    kernel: KernelLaunch | None = None
+    launch_file: str | None = None  # that the kernel's launch came from; a .cu file, while it has none yet
     reference: str | None = None  # this and the next are a file or a function
     terms: str | None = None
     dtype: str | None = None
@@ -71,6 +74,13 @@ class Inquiry:
     tolerance_ulps: float | None = None
 
     @property
+    def is_code(self) -> bool:
+        """It can be run again and again."""
+        return bool(self.target or self.kernel)
+
+    @property
     def title(self) -> str:
+        if self.kernel:
+            return f"{self.kernel.kernel} in {PurePath(self.kernel.source).name}"
         names = [PurePath(name).name or name for name in ([self.target] if self.target else self.files)]
         return ", ".join(names if len(names) < 4 else [names[0], "...", names[-1]]) or "pasted text"

@@ -6,20 +6,24 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from ulpscope.gpu.analysis.findings import combine_faults
+from ulpscope.gpu.analysis.history import History
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
 from ulpscope.gpu.analysis.report import Report, ThresholdReport
 from ulpscope.gpu.analysis.threshold import Scan, default_tolerance
 from ulpscope.gpu.backends.choose import choose_backend
+from ulpscope.gpu.backends.tracing import trace
+from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gpu.request import DEFAULT_RUNS, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.strategies.base import Guarantee
 from ulpscope.gpu.work import Work
 from ulpscope.gpu.workloads import workloads
-from ulpscope.gpu.workloads.base import Workload
+from ulpscope.gpu.workloads.base import AddingWorkload, Workload
 
 T = TypeVar("T")
-_RUN_STREAM, _SCAN_STREAM = 1, 2  # keep the modelled orders apart from the inputs drawn from the same seed
+_RUN_STREAM, _SCAN_STREAM, _TRACE_STREAM = 1, 2, 3  # keep the modelled orders apart from the seed's inputs
 
 
 class _Latest(Generic[T]):
@@ -47,6 +51,7 @@ class Study(Investigation):
         super().__init__(request.runs)
         self.request, self._cache = request, cache or Cache()
         experiment = request.experiment
+        self._traces = 0
         self.backend = choose_backend(request.backend)
         kind = workloads()[experiment.workload]
         self.trial = self._cache.workload.get(kind.data_key(experiment), lambda: kind(experiment)).trial(
@@ -75,6 +80,17 @@ class Study(Investigation):
         scan = self.trial.sums.scan = self._cache.scan.get(key, lambda: summation.scan(tolerance, runs, rng))
         return scan.extend(reach or scan.usual_reach(experiment.total_loops))
 
+    def histories(self, output: str, element: int, count: int = 2) -> Work[tuple[History, ...]]:
+        experiment, found = self.request.experiment, []
+        if not issubclass(workloads()[experiment.workload], AddingWorkload):
+            raise InputError(f"{experiment.workload} has no add history: no two of its threads add to one element.")
+        parse_whole("The element", element, 0, self.trial.sums.size - 1)
+        for _ in range(count):
+            self._traces += 1
+            rng = np.random.default_rng([experiment.seed, _TRACE_STREAM, self._traces])
+            found.append((yield from trace(self.trial.summation, element, rng)))
+        return tuple(found)
+
     def origin(self) -> dict[str, Any]:
         experiment = self.request.experiment
         return {
@@ -92,7 +108,7 @@ class Study(Investigation):
             fault=combine_faults([output.fault for output in outputs.values()]) if outputs else None,
             outputs=outputs,
             notes=tuple(self.trial.notes()) if self.runs else (),
-            details=self.trial.summation.strategy.details() if self.runs else {},
+            details={**self.trial.summation.strategy.details()} if self.runs else {},
         )
 
     def threshold_report(self) -> ThresholdReport:

@@ -64,7 +64,7 @@ class Decoder:
 
     def __init__(self, union: Any, most_bytes: int = _MOST_BYTES) -> None:
         self._most_bytes = most_bytes
-        self._types = {kind.__name__: kind for kind in get_args(union)}
+        self._types = {kind.__name__: kind for kind in get_args(union) or (union,)}
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> Iterator[Any]:

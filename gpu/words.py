@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Container, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
 
@@ -45,6 +46,16 @@ def byte_size(count: float) -> str:
             return f"{count:.3g} {unit}"
         count /= 1000
     return f"{brief(count, 3)} TB"
+
+
+def table(rows: Sequence[Sequence[str]], flush_left: Container[int] = ()) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            (cell.ljust if at in flush_left else cell.rjust)(widths[at]) for at, cell in enumerate(cells)
+        ).rstrip()
+        for cells in rows
+    ]
 
 
 def duration(seconds: float) -> str:

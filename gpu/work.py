@@ -34,15 +34,15 @@ def finish(work: Work[T], watch: Callable[[Progress], None] | None = None) -> T:
             watch(progress)
 
 
-def relabel(work: Work[T], task: str) -> Work[T]:
-    """Report work under another name, and without its unfinished results."""
+def relabel(work: Work[T], task: str, part: int = 0, parts: int = 1) -> Work[T]:
+    """Report work under another name, as one of several parts, and without its unfinished results."""
     while True:
         try:
             progress = next(work)
         except StopIteration as stop:
             result: T = stop.value
             return result
-        yield Progress(task, progress.fraction)
+        yield Progress(task, (part + progress.fraction) / parts)
 
 
 def wait_until(done: Callable[[], bool], seconds: float, what: str) -> Work[None]:

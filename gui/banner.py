@@ -3,6 +3,7 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame, QPushButton, QSizePolicy
 
+from ulpscope.gpu.analysis.tally import EXACT_ANSWER
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.words import counted
@@ -48,26 +49,32 @@ class Banner(Card):
         first, *rest = text.splitlines() or [""]
         lines = [first, *(rest if len(rest) <= _MOST_LINES else ["…", *rest[-_MOST_LINES:]])]
         self.problem.setText("\n".join(line[:600] for line in lines))
+        self.problem.setStyleSheet("font-family: monospace; font-size: 12px" if rest else "")
         self.problem.setToolTip(tooltip(text))
         self.problem.setVisible(bool(text))
 
-    def show_updating(self, updating: bool) -> None:
-        """Mark the picture as belonging to earlier settings."""
-        self.headline.setEnabled(not updating)
-        self.settings.setText(f"updating…  {self._settings}" if updating else self._settings)
+    def show_age(self, words: str) -> None:
+        """With any words, mark the picture as belonging to earlier settings."""
+        for widget in (self.headline, self.advice, self.notes, self.remedy):
+            widget.setEnabled(not words)
+        self.settings.setText(f"{words}  {self._settings}".strip())
 
     def show_frame(self, frame: Frame) -> None:
         report = frame.report
         output = report.outputs[frame.output]
         self.headline.setText(output.headline)
         advice = [finding.message.partition(". ")[2] for finding in output.findings[:1]]
-        self.advice.setText(" ".join(advice + [finding.message for finding in output.findings[1:]]))
+        if output.correct and output.max_abs_error and output.basis == EXACT_ANSWER:
+            advice = ["What the error map shows is the one rounding to the dtype, half a ULP at most."]
+        others = [f"{finding.kind} in {finding.elements:,}" for finding in output.findings[1:]]
+        self.advice.setText(" ".join([*advice, *[f"Also: {', '.join(others)}."] * bool(others)]))
+        self.advice.setToolTip(tooltip("\n".join(finding.message for finding in output.findings)))
         self.device.setText(report.label)
         self.device.setToolTip(tooltip(report.backend_reason or "Where these results were computed."))
         self.device.show()
         notes = list(report.notes)
         if frame.inquiry and (output.wrong or output.varying):
-            notes.insert(0, f"Passes with {output.tolerances}.")
+            notes.insert(0, f"Smallest tolerance: {output.tolerances}.")
         self.notes.setText(" ".join(notes))
         self.notes.setVisible(bool(notes))
         if (colour := verdict_colour(output)) != self._colour:
@@ -88,7 +95,7 @@ class Banner(Card):
             ):
                 self._remedy = remedy
         else:
-            name = (report.subject or "")[:40]
+            name = (report.subject or "")[:32]
             self._settings = f"{name} · {output.dtype} · {' × '.join(map(str, output.shape)) or 'scalar'}"
         self.remedy.setVisible(bool(self._remedy))
         self.remedy.setText(f"Use {self._remedy}")

@@ -68,7 +68,7 @@ class BoardView(QWidget):
         )
         self.need = explained(Chooser(), "Need", "What the recommended strategy must achieve.")
         self.need.offer(NEEDS.values(), NEEDS["repeatable"])
-        self.advice = ElidedLabel()
+        self.advice = ElidedLabel(shrinks_to=10)
         self.use, self.source = QPushButton("Use"), QPushButton("CUDA source")
         self.model = QStandardItemModel(self)
         self.model.setSortRole(_SORT_KEY)
@@ -90,7 +90,8 @@ class BoardView(QWidget):
         self.plot = still_plot()
         self.plot.setMinimumWidth(220)
         self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.plot.getAxis("left").setWidth(54)
+        self.plot.getAxis("left").setWidth(70)
+        self.plot.getAxis("left").setStyle(hideOverlappingLabels=False)
         name_axis(self.plot, "left", "worst error, ULP")
         body = row(table, self.plot)
         body.setStretch(1, 1)
@@ -164,13 +165,15 @@ class BoardView(QWidget):
             xRange=(left - 0.15, right + 0.15), yRange=(-0.06 * top, max(top, *(b for _, b in placed)) * 1.1), padding=0
         )
         self.plot.getAxis("bottom").setTicks([[(decade, brief(10.0**decade)) for decade in range(left, right + 1)]])
-        heights = [(math.log10(1 + 9 * 10.0**d), brief(10.0**d)) for d in range(0, int(top) - 1, int(top) // 4 + 1)]
+        heights = [
+            (math.log10(1 + 9 * 10.0**d), f"1e{d}" if d else "1") for d in range(0, int(top - 1), int(top) // 5 + 1)
+        ]
         self.plot.getAxis("left").setTicks([[(0, "0"), *heights, *[(top, "inf")] * bool(np.isinf(ulps).any())]])
 
     def _recommend(self) -> None:
         if self.board:
             need = list(NEEDS)[self.need.currentIndex()]
-            self.advice.setText(self.board.advice(need))
+            self.advice.setText(" ".join([self.board.advice(need), *self.board.refused.values()]))
             self.table.clearSelection()
             for item in self.model.findItems(self.board.recommended[need] or ""):
                 self.table.selectRow(item.row())

@@ -32,7 +32,7 @@ _RAMPS = {
     "count": ("viridis", 0.2, 1.0),
     "bits": ("plasma", 1.0, 0.1),
     "loops": ("plasma", 1.0, 0.1),
-    "category": ("CET-CBC2", 0.0, 1.0),
+    "category": ("CET-CBC2", 0.2, 0.85),
 }
 _SOFT = ("signed", "size")  # linear near zero and logarithmic beyond, so that small errors show beside large
 _LOGARITHMIC = ("log-result", "loops")
@@ -88,7 +88,7 @@ class Scale:
     def position(self, values: Array) -> Array:
         """Along the colour bar, from 0 to 1."""
         if self.kind == "category":
-            return np.asarray(values * _GOLDEN % 1)
+            return np.asarray((values * _GOLDEN + 0.1) % 1)
         if self.kind in _LOGARITHMIC:
             part = (np.log(values) - math.log(self.low)) / (math.log(self.high) - math.log(self.low))
         else:

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QWidget
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.parameters import AUTO
 from ulpscope.gpu.words import brief
 from ulpscope.gui.theme import THEME
 from ulpscope.gui.widgets import column, name_axis, small_font, still_plot
@@ -67,7 +68,9 @@ class CurvePlot(QWidget):
         return band
 
     def _marker(self, colour: str, height: float, style: Qt.PenStyle) -> pg.InfiniteLine:
-        options = {"position": height, "color": colour, "fill": QColor(THEME.card), "anchors": [(0, 0.5), (1, 0.5)]}
+        veil = QColor(THEME.card)
+        veil.setAlpha(150)
+        options = {"position": height, "color": colour, "fill": veil, "anchors": [(0, 0.5), (1, 0.5)]}
         marker = pg.InfiniteLine(pen=pg.mkPen(colour, style=style), label="", labelOpts=options)
         marker.label.setFont(small_font(12))
         marker.setZValue(height)
@@ -100,7 +103,7 @@ class CurvePlot(QWidget):
         heights = [
             (float(_height(10.0**d)), _decade_label(d)) for d in range(0, min(decades, 300) + 1, decades // 5 + 1)
         ]
-        heights = [tick for tick in heights if tick[0] > 0.1 * top]
+        heights = [tick for tick in heights if 0.1 * top < tick[0] < (top if finite.all() else 0.8 * top)]
         self.plot.getAxis("left").setTicks([[(0, "0"), *heights, *([] if finite.all() else [(top * 0.97, "inf")])]])
         self.plot.getAxis("bottom").setTicks([[(d, _decade_label(d)) for d in range(self._decades + 1)]])
 
@@ -112,7 +115,8 @@ class CurvePlot(QWidget):
                 beyond = (
                     f" (> {brief(found.tolerance_ulps)} ULP)" if name == "first loss" and found.tolerance_ulps else ""
                 )
-                marker.label.setFormat(f"{name}: {count:,}{beyond}")
+                rescales = name == "overflows" and frame.report.experiment.get("settings", {}).get("scale") == AUTO
+                marker.label.setFormat(f"{name}{' at this scale' * rescales}: {count:,}{beyond}")
         proved = right if found.scanned_loops is None else math.log10(found.guaranteed_loops or 1)
         known = max(x.max(initial=0), math.log10(found.scanned_loops or 1))
         self._proved.setRegion((0, proved))

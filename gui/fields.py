@@ -24,6 +24,7 @@ class Entry(QLineEdit):
     def __init__(self) -> None:
         super().__init__()
         self.editingFinished.connect(self._finish)
+        self.returnPressed.connect(self.clearFocus)  # or the next shortcut would be typed into it
 
     def _finish(self) -> None:
         if self.isModified():

@@ -154,7 +154,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
             painter.setPen(pen)
 
         painter.setTransform(transform)
-        bold = transform.m11() >= 5
+        bold = transform.m11() >= 5 and len(self._frontier) < 200
         for colour, width in ((QColor(0, 0, 0, 120), 5), (QColor("white"), 3)) if bold else ((QColor("white"), 1),):
             stroke(colour, width)
             painter.drawLines(self._frontier)
@@ -165,7 +165,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
                 [QLineF(bounds.left(), y, bounds.right(), y), QLineF(x, bounds.top(), x, bounds.bottom())]
             )
         painter.resetTransform()
-        if self._pin:
+        if self._pin and not (self.shown and self.shown.note):
             cell = transform.mapRect(QRectF(self._pin[1], self._pin[0], 1, 1))
             grow = max(8 - cell.width(), 1) / 2
             for colour, width in ((QColor("black"), 4), (QColor(THEME.accent), 2)):
@@ -173,8 +173,8 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
                 painter.drawRect(cell.adjusted(-grow, -grow, grow, grow))
 
     def _paint_note(self, painter: QPainter, note: str) -> None:
-        painter.setFont(small_font(14))
+        painter.setFont(small_font(14 if self.height() > 150 else 11))
         painter.setPen(QColor(THEME.text))
-        side = min(self.width(), max(self.height(), 180)) - 16
+        side = max(min(self.width(), self.height()) - 12, 80)
         room = QRectF((self.width() - side) / 2, 0, side, self.height())
         painter.drawText(room, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, note)

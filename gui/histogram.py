@@ -5,11 +5,12 @@ from decimal import Decimal
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.analysis.reading import Histogram
 from ulpscope.gpu.words import brief
 from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import Card, ElidedLabel, column, name_axis, small_font, still_plot
+from ulpscope.gui.widgets import Card, ElidedLabel, column, name_axis, row, small_font, still_plot
 
 
 class HistogramView(Card):
@@ -30,7 +31,13 @@ class HistogramView(Card):
         self.exact.label.setFont(small_font(14 if large else 11))
         plot.addItem(self.bars)
         plot.addItem(self.exact)
-        self.setLayout(column(self.title, plot, margin=12 if large else 0))
+        self._header = row(self.title, None)
+        self.setLayout(column(self._header, plot, margin=12 if large else 0))
+
+    def adopt(self, widget: QWidget) -> None:
+        if widget.parent() is not self:
+            self._header.addWidget(widget)
+        widget.show()
 
     def show_histogram(self, histogram: Histogram) -> None:
         self.title.setText(f"Results over {histogram.caption}" if self._large else f"OVER {histogram.caption.upper()}")
@@ -41,7 +48,7 @@ class HistogramView(Card):
         unit = (high - low) or 1.0
         self.bars.setOpts(
             x=(centres - low) / unit if len(centres) else [0],
-            height=histogram.counts if len(centres) else [0],
+            height=np.maximum(histogram.counts, histogram.counts.max(initial=0) / 40) if len(centres) else [0],
             width=max(0.86 * width / unit, 0.012),
         )
         self.exact.setVisible(bool(histogram.basis))
@@ -55,7 +62,7 @@ class HistogramView(Card):
         step = _round_step(unit / (8 if self._large else 2.5))
         ticks = np.arange(np.ceil(low / step), np.floor(high / step) + 1) * step + 0.0
         self.plot.getAxis("bottom").setTicks([[((tick - low) / unit, brief(tick, 3)) for tick in ticks]])
-        name_axis(self.plot, "bottom", f"result − {histogram.basis or origin}")
+        name_axis(self.plot, "bottom", f"result − {histogram.basis or origin}".replace("− -", "+ "))
 
 
 def _round_step(size: float) -> float:

@@ -53,6 +53,10 @@ class IndexPlot(QWidget):
         self.plot.setRange(
             xRange=(0, int(np.prod(frame.shape)) - 1), yRange=(low / unit - 0.12, high / unit + 0.12), padding=0.01
         )
+        last = int(np.prod(frame.shape)) - 1
+        self.plot.getAxis("bottom").setTicks(
+            [[(at, f"{at:,}") for at in {last * quarter // 4 for quarter in range(5)}]]
+        )
         self._pin.setVisible(bool(frame.pinned))
         self._pin.setPos(frame.pinned.element if frame.pinned else 0)
 

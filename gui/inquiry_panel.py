@@ -9,6 +9,7 @@ from ulpscope.gpu.experiment import make_inquiry
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.files import DTYPE_NAMES
 from ulpscope.gui.fields import Entry, Options, add_row, form
+from ulpscope.gui.kernel_controls import KernelControls
 from ulpscope.gui.opening import with_function
 from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, label
 
@@ -20,7 +21,7 @@ class InquiryPanel(Card):
 
     def __init__(self) -> None:
         super().__init__()
-        self._inquiry = Inquiry()
+        self.shown = Inquiry()
         self.title, self._hint = ElidedLabel("title"), label(role="muted", wrap=True)
         self.reference = explained(
             Options((_NONE,), ("",), with_function), "Reference", "The expected result: a file, or a function."
@@ -40,7 +41,7 @@ class InquiryPanel(Card):
             Options((_AUTO, "point", "comma")), "Decimal", "The decimal mark, where text could mean either."
         )
         self.runs = explained(Entry(), "Runs", "How many calls each saved edit starts with.")
-        self.timeout = explained(Entry(), "Time limit", "Seconds for one call.")
+        self.timeout = explained(Entry(), "Time limit", "Seconds for one run.")
         self.shape.setPlaceholderText(_AS_SAVED)
         self.runs_axis.setPlaceholderText(_NONE)
         self.back = explained(
@@ -50,23 +51,24 @@ class InquiryPanel(Card):
             (self.dtype, self.shape, self.runs_axis, self.decimal),
             (self.runs, self.timeout),
         )
-        self._form, self.shared = form(), column()
+        self._form, self.shared, self.kernel = form(), column(), KernelControls()
+        self.kernel.edited.connect(self.edited)
         for field in (self.reference, self.terms, *self._of_files, *self._of_functions):
             add_row(self._form, field)
             field.edited.connect(self.edited)
         self.scroll_through(
             column(
-                label("YOUR OWN", "section"), self.title, self._hint, self.shared,
+                label("YOUR OWN", "section"), self.title, self._hint, self.shared, self.kernel,
                 label("SETTINGS", "section"), self._form, None, self.back,
                 margin=12, spacing=5,
             )
         )  # fmt: skip
 
     def show_inquiry(self, inquiry: Inquiry) -> None:
-        self._inquiry = inquiry
+        self.shown = inquiry
         self.title.setText(inquiry.title)
         hints = {
-            "It runs again whenever you save the file.": inquiry.target,
+            "It runs again whenever you save the file.": inquiry.is_code,
             "Paste again to add a run.": inquiry.pasted,
         }
         self._hint.setText("".join(text for text, applies in hints.items() if applies))
@@ -78,9 +80,12 @@ class InquiryPanel(Card):
         self.runs_axis.set_value("" if inquiry.runs_axis is None else inquiry.runs_axis)
         self.decimal.set_value(inquiry.decimal or _AUTO)
         self.runs.set_value(inquiry.runs)
-        self.timeout.set_value(f"{inquiry.timeout:g}")
+        self.timeout.set_value(f"{inquiry.kernel.time_limit if inquiry.kernel else inquiry.timeout:g}")
+        self.kernel.setVisible(bool(inquiry.kernel))
+        if inquiry.kernel:
+            self.kernel.show_launch(inquiry.kernel)
         for field in (*self._of_files, *self._of_functions):
-            self._form.setRowVisible(field, (field in self._of_functions) == bool(inquiry.target))
+            self._form.setRowVisible(field, (field in self._of_functions) == inquiry.is_code)
 
     def inquiry(self, tolerance_ulps: str | None) -> Inquiry:
         """What the panel says. Raises InputError if that cannot be used."""
@@ -97,7 +102,16 @@ class InquiryPanel(Card):
             decimal=chosen(self.decimal),
             runs=self.runs.value(),
             timeout=self.timeout.value(),
-            backend=self._inquiry.backend,
+            backend=self.shown.backend,
             tolerance_ulps=tolerance_ulps,
         )
-        return replace(settings, files=self._inquiry.files, pasted=self._inquiry.pasted, target=self._inquiry.target)
+        before = self.shown
+        kernel = before.kernel and self.kernel.applied_to(before.kernel, self.timeout.value())
+        return replace(
+            settings,
+            files=before.files,
+            pasted=before.pasted,
+            target=before.target,
+            kernel=kernel,
+            launch_file=before.launch_file,
+        )

@@ -1,6 +1,6 @@
 """The pinned element: its numbers in full, its bits, and its values over the runs."""
 
-import re
+import textwrap
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFormLayout, QLabel
@@ -53,6 +53,6 @@ class Inspector(Card):
                 field.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
                 self._form.addRow(label(name, "muted"), field)
         for name, text in entries.items():
-            self._rows[name].setText("\n".join(re.findall(f".{{1,{_DIGITS_PER_LINE}}}", text)))
+            self._rows[name].setText(textwrap.fill(text, _DIGITS_PER_LINE, break_on_hyphens=False))
         self.bits.show_reading(reading)
         self.histogram.show_histogram(reading.histogram)

@@ -13,6 +13,7 @@ from ulpscope.gui.colour_bar import KEY_WIDTH, ColourBar
 from ulpscope.gui.colours import Scale
 from ulpscope.gui.fields import Entry
 from ulpscope.gui.heatmap import Cell, Heatmap
+from ulpscope.gui.histogram import HistogramView
 from ulpscope.gui.widgets import Card, Chooser, ElidedLabel, column, explained, holding, label, row
 
 _MARGIN = 0.012  # of the plane, so that a pin at the edge is seen whole
@@ -56,6 +57,7 @@ class MapGrid(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.panels = [MapPanel() for _ in range(PANELS)]
+        self.stand_in: HistogramView | None = None  # what is shown in place of the maps, and takes the tolerance
         self._plane = (0, 0)
         self._zoom: QRectF | None = None
         self._pointer: tuple[Heatmap, Cell] | None = None
@@ -108,7 +110,7 @@ class MapGrid(QWidget):
         showing = {shown.mode: panel for panel, shown in zip(self.panels, frame.maps, strict=True)}
         for mode, extra in self._extras.items():
             if mode in showing:
-                showing[mode].adopt(extra)
+                (self.stand_in if self.stand_in and mode == FIRST_LOSS else showing[mode]).adopt(extra)
             else:
                 extra.hide()
         if frame.curve:
@@ -118,6 +120,11 @@ class MapGrid(QWidget):
             self.fit()
         if self._pointer:  # the numbers under a resting pointer follow the runs
             self.hovered.emit(self._pointer[0].element_at(self._pointer[1]))
+
+    def reset_controls(self) -> None:
+        self.tolerance.clear()
+        for number, box in enumerate(self.pair, 1):
+            box.setValue(number)
 
     def fit(self) -> None:
         self._zoom = None

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +12,11 @@ from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.kernel_launch import read_launch
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.function import split_target
+from ulpscope.gpu.sources.kernel.parsing import Source
+from ulpscope.gui.launch_form import LaunchForm
 
 _SETTLE_MS = 150  # editors save in several steps
 _MOST_PASTED = 20_000_000  # characters
@@ -48,16 +52,23 @@ class Opener(QObject):
         super().__init__(window)
         self._window, self._backend = window, backend
         self.pasted_so_far: Inquiry | None = None
+        self._inquiry: Inquiry | None = None
         self._scripts: list[str] = []
+        self._changed: set[str] = set()
         self._watcher = QFileSystemWatcher(self)
         self._settle = QTimer(self, singleShot=True, interval=_SETTLE_MS)
+        self._watcher.fileChanged.connect(self._changed.add)
         self._watcher.fileChanged.connect(lambda: self._settle.start())
         self._settle.timeout.connect(self._script_saved)
         window.setAcceptDrops(True)
         window.installEventFilter(self)
 
     def ask_for_files(self) -> None:
-        self.open(QFileDialog.getOpenFileNames(self._window, "Open one file per run, or a Python script")[0])
+        self.open(
+            QFileDialog.getOpenFileNames(
+                self._window, "Open one file per run, a Python script, a .cu file or a launch file"
+            )[0]
+        )
 
     def ask_for_folder(self) -> None:
         self.open([QFileDialog.getExistingDirectory(self._window, "Open a folder of runs")])
@@ -70,23 +81,55 @@ class Opener(QObject):
         subjects = [with_function(self._window, path) for path in paths]
         if subjects and all(subjects):
             try:
-                self.opened.emit(make_inquiry(subjects, backend=self._backend))
+                self.take(make_inquiry(subjects, backend=self._backend))
             except InputError as error:
                 self.refused.emit(str(error))
 
+    def take(self, inquiry: Inquiry) -> None:
+        """A .cu file goes through the form first."""
+        if inquiry.launch_file and not inquiry.kernel:
+            self.edit_launch(inquiry)
+        else:
+            self.opened.emit(inquiry)
+
+    def edit_launch(self, inquiry: Inquiry) -> None:
+        try:
+            source = Source(inquiry.kernel.source if inquiry.kernel else inquiry.launch_file or "")
+            still_there = inquiry.kernel and inquiry.kernel.kernel.partition("<")[0] in source.kernels
+            form = LaunchForm(self._window, source, inquiry.kernel if still_there else None)
+        except InputError as error:
+            self.refused.emit(str(error))
+            return
+        form.submitted.connect(lambda launch, path: self.opened.emit(replace(inquiry, kernel=launch, launch_file=path)))
+        form.open()
+
     def watch(self, inquiry: Inquiry | None) -> None:
         names = (inquiry.target, inquiry.reference, inquiry.terms) if inquiry else ()
-        self._scripts = sorted({parts[0] for name in names if name and (parts := split_target(name))})
+        scripts = {parts[0] for name in names if name and (parts := split_target(name))}
+        if inquiry and inquiry.kernel:
+            scripts |= {inquiry.kernel.source, *filter(None, [inquiry.launch_file])}
+            with suppress(InputError):  # running it will say what is wrong
+                scripts |= set(map(str, Source(inquiry.kernel.source).files[1:]))
+        self._inquiry, self._scripts = inquiry, sorted(scripts)
         if watched := self._watcher.files():
             self._watcher.removePaths(watched)
         if present := [script for script in self._scripts if Path(script).exists()]:
             self._watcher.addPaths(present)
 
     def _script_saved(self) -> None:
-        if all(Path(script).exists() for script in self._scripts):
+        if not all(Path(script).exists() for script in self._changed & set(self._scripts)):
+            self._settle.start()  # it is being replaced, and the watch went with the old file
+            return
+        inquiry, reread = self._inquiry, bool(self._inquiry and self._inquiry.launch_file in self._changed)
+        self._changed.clear()
+        self.watch(inquiry)
+        if not (inquiry and inquiry.launch_file and reread):
             self.saved.emit()
-        else:  # it is being replaced, and the watch went with the old file
-            self._settle.start()
+            return
+        try:
+            self.opened.emit(replace(inquiry, kernel=read_launch(inquiry.launch_file)))
+        except InputError as error:
+            self.refused.emit(str(error))
 
     def _take(self, contents: QMimeData) -> None:
         text = contents.text()

@@ -56,4 +56,4 @@ class OutputList(QListWidget):
             self.setCurrentRow(self._names.index(frame.output))
 
     def _wish(self, number: int) -> None:
-        self.wished.emit({"output": self._names[number], "pinned": None, "axes": None, "position": ()})
+        self.wished.emit({"output": self._names[number]})

@@ -14,18 +14,20 @@ from ulpscope.gui.axes import AxisBar
 from ulpscope.gui.board import BoardView
 from ulpscope.gui.curve import CurvePlot
 from ulpscope.gui.histogram import HistogramView
+from ulpscope.gui.history import HistoryView
 from ulpscope.gui.index_plot import IndexPlot
 from ulpscope.gui.inspector import Inspector
 from ulpscope.gui.map_grid import MapGrid
 from ulpscope.gui.run_strip import RunStrip
 from ulpscope.gui.widgets import Card, column, explained, holding, row
 
-_PLOT_HEIGHT, _BOARD_HEIGHT = 195, 312
+_PLOT_HEIGHT, _TALL_HEIGHT = 195, 325
 
 
 class Results(QSplitter):
     view_changed = Signal(object)
     remarked = Signal(str)
+    trace_wished = Signal(int)
 
     def __init__(self) -> None:
         super().__init__()
@@ -36,6 +38,8 @@ class Results(QSplitter):
         self.axes, self.strip, self.maps = AxisBar(), RunStrip(), MapGrid()
         self.histogram, self.inspector = HistogramView(large=True), Inspector()
         self.curve, self.index_plot, self.board = CurvePlot(), IndexPlot(), BoardView()
+        self.history = HistoryView()
+        self._traced: tuple[int, str, int] | None = None  # the request, the output and the element
         self.jump = explained(
             QPushButton("Go to first loss"), "Go to first loss", "Set the loops to the threshold (T)."
         )
@@ -47,6 +51,7 @@ class Results(QSplitter):
             (self.curve, "Error against loops"),
             (self.index_plot, "Against index"),
             (self.board, "Strategies"),
+            (self.history, "Add history"),
         ):
             self.tabs.addTab(page, title)
         self.tabs.setTabVisible(1, False)
@@ -66,16 +71,21 @@ class Results(QSplitter):
             panel.wished.connect(self.look)
         self.strip.chosen.connect(self.show_run)
         self.tabs.currentChanged.connect(self._fit_tab)
+        self.tabs.currentChanged.connect(lambda: self._follow_pin())
+        self.history.trace_wished.connect(lambda: self._follow_pin(again=True))
 
     def look(self, changes: dict[str, Any]) -> None:
+        if "output" in changes:
+            changes = {"pinned": None, "position": (), "axes": None, "run": None, **changes}
+            self._fresh = True
         if (view := replace(self.view, **changes)) != self.view:
             self.view = view
             self.view_changed.emit(view)
 
     def start_afresh(self) -> None:
         """Forget what made sense only for the previous subject."""
-        self.look({"output": "", "pinned": None, "position": (), "axes": None, "run": None})
-        self._fresh = True
+        self.maps.reset_controls()
+        self.look({"output": "", "modes": View().modes})
 
     def show_missing_adds(self, wanted: bool) -> None:
         result, _, *rest = self.view.modes
@@ -108,20 +118,24 @@ class Results(QSplitter):
 
     def show_frame(self, frame: Frame, current: bool) -> None:
         self._frame, output = frame, frame.report.outputs[frame.output]
+        single = frame.pinned if math.prod(frame.shape) == 1 and frame.maps[1].mode != MISSING_ADDS else None
+        self.maps.stand_in = self.histogram if single else None
         for panel in (self.axes, self.strip, self.maps, self.curve, self.index_plot):
             panel.show_frame(frame)
-        single = frame.pinned if math.prod(frame.shape) == 1 else None
-        self._stage.setCurrentWidget(self.histogram if single and frame.maps[1].mode != MISSING_ADDS else self.maps)
+        self._stage.setCurrentWidget(self.histogram if single else self.maps)
         if single:
             self.histogram.show_histogram(single.histogram)
         self.inspector.show_reading(frame.pinned)
         self.inspector.histogram.setVisible(not single)
         self.strip.setVisible(bool(frame.inquiry) or frame.view.run is not None)
         self._offer_tabs(frame)
+        if current:
+            self._follow_pin()
         if self._revealing and frame.view.pinned == self.view.pinned and frame.pinned_cell:
             self._revealing = False
             self.maps.reveal(frame.pinned_cell)
-        if self._fresh and current and output.findings:  # so that the inspector starts with something to see
+        if self._fresh and current and frame.view.output == self.view.output and output.findings:
+            # Once, so that the inspector starts with something to see
             self._fresh = False
             if self.view.pinned is None and (output.wrong or (output.varying and not output.basis)):
                 self.pin_wrong(first=False)
@@ -130,7 +144,7 @@ class Results(QSplitter):
 
     def _offer_tabs(self, frame: Frame) -> None:
         has_terms = bool(frame.request or frame.curve)
-        offered = (has_terms, bool(frame.series), has_terms)
+        offered = (has_terms, bool(frame.series), has_terms, has_terms or bool(frame.inquiry and frame.inquiry.kernel))
         for number, shown in enumerate(offered):
             if self.tabs.isTabVisible(number) != shown:
                 self.tabs.setTabVisible(number, shown)
@@ -139,10 +153,23 @@ class Results(QSplitter):
         self._lower.setVisible(any(offered))
         of = f"of {frame.curve.output} " if frame.curve and len(frame.report.outputs) > 1 else ""
         self.tabs.setTabText(0, f"Error {of}against loops".replace("&", "&&"))
-        self.jump.setVisible(bool(frame.request))
+        self.jump.setVisible(bool(frame.request or (frame.inquiry and frame.inquiry.kernel)))
         self.jump.setEnabled(bool(frame.curve and frame.curve.threshold.first_loss_loops))
         self.board.use.setVisible(bool(frame.request))
 
+    def _follow_pin(self, again: bool = False) -> None:
+        """Tracing costs two runs, so it is done only while the history is in view."""
+        frame = self._frame
+        if not frame or self.tabs.currentWidget() is not self.history:
+            return
+        wanted = (frame.number, frame.output, frame.pinned.element) if frame.pinned else None
+        if not wanted:
+            self.history.show_message("Click a cell to see every add that made it.")
+        elif again or wanted != self._traced:
+            self.history.caption.setText("Tracing…")
+            self.trace_wished.emit(wanted[2])
+        self._traced = wanted
+
     def _fit_tab(self) -> None:
-        height = _BOARD_HEIGHT if self.tabs.currentWidget() is self.board else _PLOT_HEIGHT
+        height = _TALL_HEIGHT if self.tabs.currentWidget() in (self.board, self.history) else _PLOT_HEIGHT
         self.setSizes([sum(self.sizes()) - height, height])

@@ -55,7 +55,7 @@ class RunStrip(QWidget):
                     painter.setPen(QColor(THEME.window if odd else THEME.muted))
                     painter.drawText(self.cell(run), Qt.AlignmentFlag.AlignCenter, str(run))
             painter.setPen(QPen(QColor(THEME.accent), 2))
-            painter.drawRect(self.cell(self._shown))
+            painter.drawRect(self.cell(self._shown).adjusted(-2 * crowded, 0, 2 * crowded, 0))
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         x = event.position().x()

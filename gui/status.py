@@ -24,6 +24,10 @@ class StatusLine(QStatusBar):
         self._resting = ""
         self._pointing = False
 
+    def say(self, text: str) -> None:
+        """For a few seconds."""
+        self.showMessage(f"  {text}", 4000)
+
     def show_resting(self, text: str) -> None:
         """What to say while the pointer is on no element."""
         self._resting = text

@@ -1,12 +1,14 @@
 """The main window: lays the panels out, sends their wishes to the engine, and hands them its frames."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from PySide6.QtCore import QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
 
 from ulpscope.gpu.analysis.reading import Reading
+from ulpscope.gpu.analysis.steps import Steps, Traced
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_experiment, make_request
@@ -28,7 +30,7 @@ _SLOW_MS = 250  # a quicker answer than this is not worth a flicker of "updating
 def _same_subject(a: Request | Inquiry, b: Request | Inquiry) -> bool:
     if isinstance(a, Request) and isinstance(b, Request):
         return a.experiment.workload == b.experiment.workload
-    return isinstance(a, Inquiry) and isinstance(b, Inquiry) and (a.files, a.target) == (b.files, b.target)
+    return isinstance(a, Inquiry) and isinstance(b, Inquiry) and (a.files, a.title) == (b.files, b.title)
 
 
 class Window(QMainWindow):
@@ -38,6 +40,9 @@ class Window(QMainWindow):
     def __init__(self, subject: Request | Inquiry, live: bool) -> None:
         super().__init__()
         self.setWindowTitle("ulpscope")
+        needs_form = subject if isinstance(subject, Inquiry) and subject.launch_file and not subject.kernel else None
+        if needs_form:  # the laboratory stands behind the form until there is a launch
+            subject = Request(make_experiment(), backend=subject.backend)
         self.subject = subject
         self.frame: m.Frame | None = None
         self._request = subject if isinstance(subject, Request) else Request(make_experiment(), backend=subject.backend)
@@ -63,10 +68,13 @@ class Window(QMainWindow):
         self.setStatusBar(self.status)
         self._connect()
         self._add_menus()
+        self._set_ready(False)
         self._show_settings()
         if subject.tolerance_ulps is not None:
             self.results.maps.tolerance.setText(f"{subject.tolerance_ulps:g}")
         self.buttons.live.setChecked(live)
+        if needs_form:
+            QTimer.singleShot(0, self, lambda: self.opener.take(needs_form))
         (self.controls.loops.slider if isinstance(subject, Request) else self.results.strip).setFocus()
 
     def _connect(self) -> None:
@@ -79,6 +87,8 @@ class Window(QMainWindow):
         self.opener.opened.connect(self._start)
         self.opener.refused.connect(self._show_problem)
         self.own.back.clicked.connect(lambda: self._start(self._request))
+        self.own.kernel.edit.clicked.connect(lambda: self.opener.edit_launch(self.own.shown))
+        self.own.kernel.sanitize.clicked.connect(self._sanitize)
         self.buttons.live.toggled.connect(self._play)
         self.buttons.step.clicked.connect(self._step)
         self.buttons.count_adds.clicked.connect(results.show_missing_adds)
@@ -86,11 +96,13 @@ class Window(QMainWindow):
         self.outputs.wished.connect(results.look)
         self.banner.strategy_wished.connect(self.controls.choose_strategy)
         results.view_changed.connect(self.engine.send)
-        results.remarked.connect(self.status.reading.setText)
+        results.remarked.connect(self.status.say)
         results.maps.hovered.connect(self._hover)
         results.board.strategy_wished.connect(self.controls.choose_strategy)
         results.board.ranking_wished.connect(self._rank)
         results.curve.total_loops_wished.connect(self._set_total_loops)
+        results.trace_wished.connect(lambda element: self.engine.send(m.Trace(element)))
+        results.history.step_wished.connect(lambda step: self.engine.send(m.Seek(step)))
         results.jump.clicked.connect(self._go_to_first_loss)
 
     def _add_menus(self) -> None:
@@ -107,6 +119,7 @@ class Window(QMainWindow):
                 ("Cancel", "Esc", self._cancel),
                 ("Count the adds", "C", self.buttons.count_adds.click),
                 ("Try every strategy", "B", self._rank),
+                ("Add history", "H", lambda: self.results.tabs.setCurrentWidget(self.results.history)),
             ],
             "&Go": [
                 ("First wrong element", "F", lambda: self.results.pin_wrong(first=True)),
@@ -132,6 +145,12 @@ class Window(QMainWindow):
         super().closeEvent(event)
 
     # Wishes
+
+    def _set_ready(self, ready: bool) -> None:
+        """Before the first frame there is nothing to show or to step."""
+        self.results.setEnabled(ready)
+        self.results.tabs.setVisible(ready)
+        self.buttons.setVisible(ready)
 
     def _show_settings(self) -> None:
         inquiry = self.subject if isinstance(self.subject, Inquiry) else None
@@ -163,6 +182,7 @@ class Window(QMainWindow):
         before, self.subject = self.subject, subject
         if not _same_subject(before, subject):
             self.results.start_afresh()
+            self.subject = subject = replace(subject, tolerance_ulps=None)
         if isinstance(subject, Request):
             self._request = subject
         if not (
@@ -198,15 +218,31 @@ class Window(QMainWindow):
         self.buttons.live.setChecked(False)
         self.engine.send(m.Cancel())
         self.banner.show_problem("")
+        if self.status.busy.isVisible():
+            self.status.say("Cancelled. Press Space to go on.")
 
     def _rank(self) -> None:
         if self.frame and (self.frame.request or self.frame.curve):
             self.results.tabs.setCurrentWidget(self.results.board)
             self.engine.send(m.Rank())
         else:
-            self.status.reading.setText("The strategy board needs the terms.")
+            self.status.say("The strategy board needs the terms.")
+
+    def _sanitize(self) -> None:
+        if launch := self.own.shown.kernel:
+            self.own.kernel.show_findings(("Running…",))
+            self.engine.send(m.Sanitize(launch))
 
     def _set_total_loops(self, total: int) -> None:
+        if isinstance(self.subject, Inquiry) and (launch := self.subject.kernel):
+            field, wanted = (
+                (self.own.kernel.loops, -(-total // launch.launches))
+                if launch.loops
+                else (self.own.kernel.launches, total)
+            )
+            if f"{wanted:,}" != field.value():
+                field.set_value(wanted)
+                self._submit()
         loops = -(-total // self._request.experiment.launches)
         if isinstance(self.subject, Request) and f"{loops:,}" != self.controls.loops.value():
             self.controls.loops.set_value(loops)
@@ -234,6 +270,12 @@ class Window(QMainWindow):
                 self._show_problem(message.message + " The engine was restarted." * message.fatal)
             case m.Ranked() if message.number == self.engine.number:
                 self.results.board.show_board(message.board)
+            case Traced() if message.number == self.engine.number:
+                self.results.history.show_traced(message)
+            case m.Sanitized():
+                self.own.kernel.show_findings(message.lines)
+            case Steps():
+                self.results.history.show_steps(message)
 
     def _show_problem(self, text: str) -> None:
         self._status = None
@@ -244,9 +286,11 @@ class Window(QMainWindow):
         self.failed.emit(text)
 
     def _show_busy(self) -> None:
-        self.status.show_status(self._status)
-        behind = bool(self.frame and self.frame.number != self.engine.number)
-        self.banner.show_updating(behind and bool(self._status and self._status.task) and not self._slow.isActive())
+        self.status.show_status(None if self._slow.isActive() and not self.status.busy.isVisible() else self._status)
+        if not self.frame or self.frame.number == self.engine.number or self._slow.isActive():
+            self.banner.show_age("")
+        else:
+            self.banner.show_age("updating…" if self._status and self._status.task else "previous result:")
 
     def _show_frame(self, frame: m.Frame) -> None:
         before, self.frame = self.frame, frame
@@ -255,7 +299,8 @@ class Window(QMainWindow):
             panel.show_frame(frame)
         self.results.show_frame(frame, current)
         self.status.show_resting(frame.report.backend_reason or "")
-        self.banner.show_updating(not current and not self.banner.headline.isEnabled())
+        self._show_busy()
+        self._set_ready(True)
         self.opener.pasted_so_far = frame.inquiry if frame.inquiry and frame.inquiry.pasted else None
         if (
             current

@@ -90,7 +90,7 @@ def test_a_failure_keeps_the_runs_so_far(run, tmp_path, name, words):
     assert (done.returncode, report["outputs"]["result"]["runs"]) == (2, 2)
     assert words in done.stderr and words in report["stopped"] and "run 3" in report["stopped"]
     if name == "raises":
-        assert 'script.py", line' in done.stderr and "calls.py" not in done.stderr
+        assert 'script.py", line' in done.stderr and "function.py" not in done.stderr and "child.py" not in done.stderr
     if name == "hangs":
         left = [
             psutil.Process(pid) for pid in map(int, (tmp_path / "pids").read_text().split()) if psutil.pid_exists(pid)

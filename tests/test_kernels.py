@@ -29,7 +29,11 @@ def sources():
                     ).trial.source
     yield Study(lab.request(strategy="fixed", bits=32)).trial.source
     counter = Study(lab.request(dtype="int64")).trial.summation.strategy
-    yield adding_source(counter, "stamp.cuh", DTYPES["float16"], counting=True)
+    yield adding_source(counter, "stamp.cuh", DTYPES["float16"], "COUNT_ADDS")
+    for name in ("racy", "atomic", "cas", "wide", "serial"):
+        for dtype in ("bfloat16", "int32"):
+            traced = Study(lab.request(dtype=dtype, strategy=name)).trial.summation.strategy
+            yield adding_source(traced, "scatter.cuh", DTYPES[dtype], "TRACE")
 
 
 @pytest.mark.nvrtc
@@ -42,7 +46,10 @@ def test_every_kernel_compiles(architecture):
     for source in distinct:
         assert compile_cubin(source, architecture).startswith(b"\x7fELF")
     for path in (lab.MAIN.parent / "gpu" / "kernels").rglob("*.cu*"):
-        assert any(path.read_text(encoding="utf-8") in source for source in distinct), path
+        # Those that go with the user's kernel are compiled by its own tests.
+        assert path.parent.name == "user" or any(path.read_text(encoding="utf-8") in source for source in distinct), (
+            path
+        )
 
 
 @pytest.mark.nvrtc

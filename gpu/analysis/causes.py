@@ -18,6 +18,10 @@ class Words:
 class Cause(Enum):
     """In order of importance: the first one found gives the headline."""
 
+    OUT_OF_BOUNDS = Words(
+        "out-of-bounds", True, "A bug, out of bounds", "{}",
+        "Check the bounds test and the buffer's shape. compute-sanitizer can name the line.",
+    )
     UNWRITTEN = Words(
         "unwritten", True, "A bug, never written", "kept whatever the buffer was filled with",
         "Check the length, the grid size and the bounds test that the kernel gets.",
@@ -25,6 +29,14 @@ class Cause(Enum):
     NOT_RESET = Words(
         "not-reset", True, "A bug, not reset", "(follows|follow) what the previous run left behind",
         "Run k is about k times run 1. Clear the accumulator or counter before every run.",
+    )
+    FOLLOWS_PREFILL = Words(
+        "not-reset", True, "A bug, not reset", "(follows|follow) what an output or scratch buffer held before",
+        "Clear the buffer first, or give it the role accumulator if the host does that.",
+    )
+    COUNTS_VARY = Words(
+        "lost-updates", True, "A bug, lost updates", "(varies|vary), though integer adds give the same in any order",
+        "Look for a += that is not atomic, or a missing barrier.",
     )
     MISPLACED = Words(
         "lost-updates", True, "A bug, entries missing or doubled", "(holds|hold) no survivor, or one already placed",
@@ -63,7 +75,7 @@ class Cause(Enum):
         "Look for a transpose, a stride or an index, unless any order will do.",
     )
     VARIES = Words(
-        "unexplained", None, "Varies, cause unknown", "(varies|vary) by more than rounding tends to",
+        "unexplained", None, "Varies, cause unknown", "(varies|vary) beyond what rounding suggests",
         "{} The terms that are added would decide.", "consistent",
     )
     DIFFERS = Words(
@@ -101,7 +113,7 @@ class Cause(Enum):
     )
     ORDER_ROUNDING = Words(
         "order-rounding", False, "Rounding, order-dependent", "(is|are) wrong and (varies|vary) between runs",
-        "Correct adding in another order errs as much. tree or fixed would repeat; exact is also right.",
+        "This is no bug: correct replays are as far off. The exact strategy is right and repeats in any order.",
     )
     REGROUPED_ROUNDING = Words(
         "order-rounding", False, "Rounding, order-dependent", "(is|are) wrong and (varies|vary) between runs",
@@ -109,7 +121,7 @@ class Cause(Enum):
     )
     ROUNDING = Words(
         "rounding", False, "Rounding", "(is|are) wrong and (does|do) not vary",
-        "Correct adding errs as much. exact gives the nearest result.",
+        "This is no bug: correct replays are as far off. The exact strategy gives the nearest result.",
     )
     REORDERED = Words(
         "permutation", False, "Same set, another order", "(is|are) not where the stable order puts (it|them)",

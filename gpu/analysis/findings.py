@@ -43,6 +43,8 @@ def combine_faults(faults: Iterable[bool | None]) -> bool | None:
 
 
 def _seen(cause: Cause, number: int, evidence: Evidence, tally: Tally) -> str:
+    if cause is Cause.OUT_OF_BOUNDS:  # which concerns no element of the output
+        return evidence.details[cause]
     seen = f"{tally.share(number)} {_agree(cause.value.seen, number).format(evidence.details.get(cause, ''))}"
     if cause is Cause.OUTLIER:
         runs = evidence.outlier_runs
@@ -89,4 +91,5 @@ def describe(evidence: Evidence, tally: Tally) -> tuple[str, bool | None, tuple[
     else:
         headline = f"{top.value.title}: {_seen(top, counts[top], evidence, tally)}."
     decidable = tally.basis == EXACT_ANSWER and not tally.printed
-    return headline, combine_faults(cause.value.fault for cause in counts) if decidable else None, tuple(findings)
+    fault = combine_faults(cause.value.fault for cause in counts)
+    return headline, fault if decidable or fault else None, tuple(findings)

@@ -96,8 +96,7 @@ def _two_runs(output: Output, pair: tuple[int, int]) -> Layer:
 
 
 def _with_unwritten(output: Output, layer: Layer) -> Layer:
-    if isinstance(output, SumOutput):
-        layer.marks[output.unwritten] = Mark.UNWRITTEN
+    layer.marks[output.unwritten] = Mark.UNWRITTEN
     return layer
 
 
@@ -153,12 +152,14 @@ def _loops(output: SumOutput, mode: str) -> Layer:
         loops = output.first_loss() if mode == FIRST_LOSS else np.minimum(scan.stall, scan.overflow)
     marks = np.where(loops == NEVER, np.where(scan.unlimited, Mark.UNLIMITED, Mark.UNSEEN), Mark.ORDINARY)
     marks[loops == 0] = Mark.ZERO
+    if mode == FIRST_LOSS:
+        marks[(loops == NEVER) & (scan.overflow <= (scan.scanned_loops or output.problem.loops))] = Mark.INFINITE
     unseen, note = f"none up to {scan.scanned_loops:,}", ""
     if marks.max() < Mark.ZERO:
         note = "no limit: no add rounds" if scan.unlimited.all() else f"{unseen} loops"
     elif marks.max() == Mark.ZERO:
         note = "not even one loop is guaranteed"
-    legend = {Mark.UNSEEN: unseen, Mark.ZERO: "no loops"}
+    legend = {Mark.UNSEEN: unseen, Mark.ZERO: "no loops", Mark.INFINITE: "overflows first"}
     return Layer(
         title, loops.astype(np.float64), marks.astype(np.uint8), "loops", "loops", note, legend, output.problem.loops
     )

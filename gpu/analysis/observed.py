@@ -129,3 +129,4 @@ class JudgedOutput(SumOutput):
         super().__init__(name, problem, replay, kept_bytes=_KEPT_BYTES)
         self.survey = Survey(self.format, _row_length(self.shape), problem.answer.rounded)
         self.promise(problem.guaranteed)
+        self.quotes_guarantee &= problem.loops > 1

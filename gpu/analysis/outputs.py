@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -34,6 +35,7 @@ class Output(ABC):
         self.size = math.prod(shape)
         self.stats = RunStats(self.size, fmt, answer_per_run, kept_bytes)
         self.judged = np.ones(self.size, bool)
+        self.unwritten = np.zeros(self.size, bool)
         self.basis: str | None = EXACT_ANSWER
         self.guaranteed_loops: int | None = None
         self.quotes_guarantee = False
@@ -42,6 +44,8 @@ class Output(ABC):
         self.survey: Survey | None = None
         self.details: dict[Cause, str] = {}
         self.printed, self.resolution = False, 0.0
+        self.proved: dict[Cause, Array] = {}  # by other runs than these; they take their elements from other causes
+        self.trespasses: dict[str, int] = {}  # bytes written out of bounds, by where
 
     @abstractmethod
     def causes(self) -> Work[dict[Cause, Array]]: ...
@@ -87,11 +91,21 @@ class Output(ABC):
             printed=self.printed,
         )
 
+    def _evidence(self, causes: dict[Cause, Array]) -> Evidence:
+        counts: Counter[Cause] = Counter()
+        left = self.judged
+        for cause, elements in (*self.proved.items(), *causes.items()):
+            counts[cause] += int((elements & left).sum())
+            left = left & ~elements if cause in self.proved else left
+        places = " and ".join(f"{counted(size, 'byte')} {where}" for where, size in self.trespasses.items())
+        counts[Cause.OUT_OF_BOUNDS] = sum(self.trespasses.values())
+        return Evidence(dict(+counts), self.details | {Cause.OUT_OF_BOUNDS: f"the kernel changed {places}"})
+
     def report(self, causes: dict[Cause, Array] | None) -> OutputReport:
         """With no causes yet, the counts alone."""
         tally, evidence = self.tally(), None
         if causes is not None:
-            evidence = Evidence({cause: int(elements.sum()) for cause, elements in causes.items()}, self.details)
+            evidence = self._evidence(causes)
             evidence = self.survey.weigh(evidence, tally) if self.survey else evidence
         report = summarise(self.shape, self.format.name, tally, evidence)
         headline = report.headline
@@ -115,7 +129,6 @@ class SumOutput(Output):
     ) -> None:
         super().__init__(name, problem.exact.terms.shape, problem.exact.format, answer_per_run, kept_bytes)
         self.problem, self.replay, self._count_adds = problem, replay, count_adds
-        self.unwritten = np.zeros(self.size, bool)
         self.scan: Scan | None = None
         self._diagnosis = Diagnosis(problem, self)
 
@@ -128,9 +141,7 @@ class SumOutput(Output):
         self.guaranteed_loops = None if least == NEVER else least
         # A wider accumulator's guarantee can reach past where the output itself overflows.
         accumulator = self.problem.accumulator
-        self.quotes_guarantee = (
-            isinstance(accumulator, Register) and accumulator.format == self.format and not self.survey
-        )
+        self.quotes_guarantee = isinstance(accumulator, Register) and accumulator.format == self.format
 
     def add(self, values: Array) -> None:
         self.record(Run(values, self.problem.answer))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ulpscope.gpu.analysis.report import Origin
-from ulpscope.gpu.words import brief, byte_size
+from ulpscope.gpu.words import brief, byte_size, table
 
 NEEDS = {"repeatable": "repeatable", "correct": "correctly rounded"}
 
@@ -47,15 +47,16 @@ class Board(Origin):
         return "Kernel time" if self.backend == "cuda" else "CPU model time"
 
     def columns(self) -> list[str]:
+        """The errors are the worst of all elements and runs, and the memory is what it needs beyond the output."""
         return [
             "Strategy",
             "Guarantee",
-            "Worst error",
-            "Worst ULPs",
+            "Error",
+            "ULPs",
             "Wrong",
             "Varying",
             self.time_label,
-            "Extra memory",
+            "Memory",
         ]
 
     def advice(self, need: str) -> str:
@@ -78,10 +79,5 @@ class Board(Origin):
         return fields
 
     def __str__(self) -> str:
-        table = [self.columns(), *(row.cells() for row in self.strategies)]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        rows = [
-            "  ".join(cell.ljust(widths[n]) if n < 2 else cell.rjust(widths[n]) for n, cell in enumerate(cells))
-            for cells in table
-        ]
+        rows = table([self.columns(), *(row.cells() for row in self.strategies)], flush_left=(0, 1))
         return "\n".join([*self.heading(), "", *rows, "", *self.refused.values(), *map(self.advice, NEEDS)])

@@ -27,7 +27,7 @@ class Tolerances:
     def __str__(self) -> str:
         named = {"atol": self.atol, "rtol": self.rtol, "ULPs": self.ulps}
         passing = " or ".join(f"{name} {brief_above(size)}" for name, size in named.items() if size is not None)
-        return f"{passing or 'no finite tolerance'}, against {self.against}"
+        return f"{passing or 'no finite one passes'}, against {self.against}"
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class OutputReport:
             f"Right:   {right}",
         ]
         if (self.wrong or self.varying) and self.tolerances.atol != 0:
-            lines.append(f"Passes:  {self.tolerances}")
+            lines.append(f"Smallest tolerance: {self.tolerances}")
         if self.missing_adds is not None:
             lines.append(f"Counted: {counted(self.missing_adds, 'add')} missing")
         return lines + [f"[{item.kind}, {item.strength}] {item.message}" for item in self.findings]
@@ -136,7 +136,7 @@ class Origin:
 
     def heading(self) -> list[str]:
         if self.subject:
-            return [self.subject]
+            return [self.subject + f", on {self.device}" * (self.backend == "cuda")]
         settings = {**self.experiment, **self.experiment.get("settings", {})}
         named = ", ".join(
             f"{key} {value:,}" if isinstance(value, int) else f"{key} {value}"
@@ -154,7 +154,7 @@ class Report(Origin):
     fault: bool | None
     outputs: dict[str, OutputReport]
     notes: tuple[str, ...] = ()
-    details: dict[str, int | None] = field(default_factory=dict)
+    details: dict[str, int | float | None] = field(default_factory=dict)
     run_labels: tuple[str, ...] = ()
     stopped: str | None = None  # why a function gave fewer runs than were asked for
 

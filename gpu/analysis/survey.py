@@ -122,7 +122,7 @@ class Survey:
         else:  # a few elements grow by chance
             counts[Cause.VARIES] = counts.get(Cause.VARIES, 0) + counts.pop(Cause.LIKELY_NOT_RESET, 0)
         explained = tally.basis == EXACT_ANSWER and all(cause.value.fault is False for cause in counts if counts[cause])
-        if outliers := () if explained else self.outliers():
+        if outliers := () if explained or Cause.FOLLOWS_PREFILL in counts else self.outliers():
             far, differing = np.max([self._differing[run - 1] for run in outliers], axis=0).tolist()
             counts[Cause.OUTLIER] = far or differing
         return Evidence(counts, details, outliers)

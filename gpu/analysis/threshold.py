@@ -86,7 +86,9 @@ class Scan:
     def curve(self) -> tuple[Array, Array]:
         """Total loops, and the worst distance in ULPs from the rounded exact answer there."""
         known = (self._points <= self.scanned_loops) | self._final
-        return self._points[known], self._worst[known]
+        # Infinity from finite terms is not right, even where the rounded exact answer is infinite too.
+        overflowed = (self._points >= self.overflow.min()) & self._exact.format.is_float
+        return self._points[known], np.where(overflowed, np.inf, self._worst)[known]
 
     def extend(self, reach: int) -> Work[None]:
         """Scan on until `scanned_loops` is `reach`. It can be dropped and called again."""

@@ -6,6 +6,7 @@ CuPy's own compiler cannot be used: it appends -ftz=true to every kernel.
 import contextlib
 import hashlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +30,18 @@ def nvrtc_version() -> str:
     return f"{major}.{minor}"
 
 
-def compile_cubin(source: str, architecture: str) -> bytes:
-    options = [*OPTIONS, f"--gpu-architecture={architecture}"]
-    if headers := pathfinder.find_nvidia_header_directory("cudart"):
-        options.append(f"--include-path={headers}")
+def compile_named(
+    source: str, architecture: str, options: Sequence[str], names: Sequence[str]
+) -> tuple[bytes, list[str]]:
+    """The machine code, and the symbol of each kernel or template instance named."""
+    options = [*options, f"--gpu-architecture={architecture}"]
+    for library in ("cudart", "cccl"):
+        if headers := pathfinder.find_nvidia_header_directory(library):
+            options.append(f"--include-path={headers}")
     program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"ulpscope.cu", 0, [], []))
     try:
+        for name in names:
+            _checked(nvrtc.nvrtcAddNameExpression(program, name.encode()))
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [item.encode() for item in options])
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             log = b" " * _checked(nvrtc.nvrtcGetProgramLogSize(program))
@@ -43,9 +50,13 @@ def compile_cubin(source: str, architecture: str) -> bytes:
             raise DeviceError(f"NVRTC {nvrtc_version()} could not compile for {architecture}: {text}")
         cubin: bytes = b" " * _checked(nvrtc.nvrtcGetCUBINSize(program))
         _checked(nvrtc.nvrtcGetCUBIN(program, cubin))
-        return cubin
+        return cubin, [_checked(nvrtc.nvrtcGetLoweredName(program, name.encode())).decode() for name in names]
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def compile_cubin(source: str, architecture: str) -> bytes:
+    return compile_named(source, architecture, OPTIONS, ())[0]
 
 
 def cached_cubin(source: str, architecture: str) -> bytes:

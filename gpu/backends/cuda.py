@@ -25,10 +25,16 @@ _THREADS = 128  # per block, for the kernels that go element by element
 _ADDS_BETWEEN_CARRIES = 1 << 31  # see exact.cuh
 
 
-def median_milliseconds(gpu: "Device", operation: Callable[[], object]) -> float:
+def median_milliseconds(
+    gpu: "Device", operation: Callable[[], object], before: Callable[[], None] = lambda: None
+) -> float:
     """After one warm-up: of seven timings, or of one if the operation is slow."""
-    repeats = 7 if gpu.milliseconds(operation) < 30 else 1
-    return statistics.median(gpu.milliseconds(operation) for _ in range(repeats))
+
+    def once() -> float:
+        before()
+        return gpu.milliseconds(operation)
+
+    return statistics.median(once() for _ in range(7 if once() < 30 else 1))
 
 
 class Program:
@@ -40,6 +46,7 @@ class Program:
         terms = strategy.terms
         fields = self.launch.fields if self.launch else terms.grouped
         self.inputs = tuple(field if isinstance(field, int) else gpu.upload(field) for field in fields)
+        self.log: tuple[Field, ...] = ()  # a traced kernel's last argument
         gpu.load(source)
         # A first guess at the loops in a slice. Adds to one address queue up, and rivals in a CAS retry.
         queue = 100_000 if strategy.retries else 4_000_000
@@ -60,7 +67,7 @@ class CudaAdder:
         strategy = self._strategy
         self._state = self._gpu.upload(strategy.state(start))
         self._start = self._gpu.upload(start) if strategy.ordered_lanes else 0
-        self._struct: tuple[Field, ...] = (self._state, strategy.terms.size, *strategy.kernel_arguments())
+        self.struct: tuple[Field, ...] = (self._state, strategy.terms.size, *strategy.kernel_arguments())
         self._in_place = isinstance(strategy, RunningSum) and strategy.adds_in_place
         shape = (strategy.terms.size,)
         self._output = self._state.row(0) if self._in_place else self._gpu.empty(shape, strategy.format.dtype)
@@ -71,13 +78,14 @@ class CudaAdder:
 
     def _launch(self, loops: int) -> None:
         program, terms = self._program, self._strategy.terms
+        log = [program.log] if program.log else []
         if launch := program.launch:
-            arguments = (program.inputs, self._struct, launch.blocks, loops, int(launch.loops_inside))
-            self._gpu.launch(program.source, "add_terms", program.grid(launch, loops), launch.threads, *arguments)
+            arguments = (program.inputs, self.struct, launch.blocks, loops, int(launch.loops_inside))
+            self._gpu.launch(program.source, "add_terms", program.grid(launch, loops), launch.threads, *arguments, *log)
         else:
             blocks = -(-terms.size * self._strategy.ordered_lanes // _THREADS)
-            ordered: list[Argument] = [self._struct, *program.inputs, self._start, self._done, loops]
-            self._gpu.launch(program.source, "add_terms", blocks, _THREADS, *ordered)
+            ordered: list[Argument] = [self.struct, *program.inputs, self._start, self._done, loops]
+            self._gpu.launch(program.source, "add_terms", blocks, _THREADS, *ordered, *log)
         self._done += loops
         self._uncarried += loops * terms.depth
         if self._uncarried > _ADDS_BETWEEN_CARRIES:
@@ -92,7 +100,7 @@ class CudaAdder:
         self._uncarried = 0
         if not self._in_place:
             blocks = -(-self._strategy.terms.size // _THREADS)
-            self._gpu.launch(self._program.source, "finish", blocks, _THREADS, self._struct, self._output)
+            self._gpu.launch(self._program.source, "finish", blocks, _THREADS, self.struct, self._output)
         return self._output
 
     def advance(self, loops: int) -> None:

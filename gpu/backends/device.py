@@ -1,6 +1,7 @@
 """The one door to the GPU: memory, launches and timing through CuPy."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from ulpscope.gpu.backends.source import delay_source
 from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.formats import Array
 
+_SHARED_WITHOUT_ASKING = 32 << 10  # bytes; safely below the limit of 48 kB, which static memory counts towards
 _HEAD_START_CYCLES = 1_000_000
 _CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 
@@ -42,8 +44,15 @@ class Buffer:
         return int(self.memory.ptr)
 
     def row(self, number: int) -> "Buffer":
-        size = self.nbytes // self.shape[0]
-        return Buffer(self.memory + number * size, self.shape[1:], self.dtype, size)
+        return self.part(number * (self.nbytes // self.shape[0]), self.shape[1:], self.dtype)
+
+    def part(self, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "Buffer":
+        return Buffer(self.memory + offset, shape, dtype, math.prod(shape) * dtype.itemsize)
+
+    @_in_words()
+    def store(self, host: Array) -> None:
+        host = np.ascontiguousarray(host)
+        self.memory.copy_from_host(host.ctypes.data, self.nbytes)
 
     @_in_words()
     def download(self) -> Array:
@@ -68,7 +77,9 @@ def _word(field: Field) -> int:
     return field.address if isinstance(field, Buffer) else field
 
 
-def _packed(argument: Argument) -> Any:
+def _packed(argument: Argument | Array) -> Any:
+    if isinstance(argument, np.ndarray):  # by value
+        return argument.view(np.uint8).view(f"V{argument.nbytes}")
     if isinstance(argument, tuple):
         return np.array([_word(field) for field in argument], np.int64).view(f"V{8 * len(argument)}")
     return np.int64(_word(argument))
@@ -83,28 +94,28 @@ class Device:
         self.name: str = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
         self.architecture = f"sm_{device.compute_capability}"
         self.compiler = f"NVRTC {nvrtc_version()}"
-        self._modules: dict[str, Any] = {}
+        self._modules: dict[str | bytes, Any] = {}
         self._kernels: dict[tuple[str, str], Any] = {}
         device.use()
         self.wait()  # creates the context, which loading a module needs
 
     @_in_words()
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
-        nbytes = int(np.prod(shape)) * dtype.itemsize
+        nbytes = math.prod(shape) * dtype.itemsize
         return Buffer(cupy.cuda.alloc(max(nbytes, 1)), shape, dtype, nbytes)
 
     @_in_words()
     def upload(self, host: Array) -> Buffer:
-        host = np.ascontiguousarray(host)
         buffer = self.empty(host.shape, host.dtype)
-        buffer.memory.copy_from_host(host.ctypes.data, host.nbytes)
+        buffer.store(host)
         return buffer
 
     @_in_words()
-    def load(self, source: str) -> Any:
+    def load(self, source: str | bytes) -> Any:
+        """Source is compiled; bytes are machine code already."""
         if source not in self._modules:
             module = cupy.cuda.Module()
-            module.load(cached_cubin(source, self.architecture))
+            module.load(cached_cubin(source, self.architecture) if isinstance(source, str) else source)
             self._modules[source] = module
         return self._modules[source]
 
@@ -113,6 +124,27 @@ class Device:
         if (source, name) not in self._kernels:
             self._kernels[source, name] = self.load(source).get_function(name)
         self._kernels[source, name]((max(blocks, 1),), (threads,), tuple(map(_packed, arguments)))
+
+    @_in_words()
+    def launch_compiled(
+        self,
+        cubin: bytes,
+        name: str,
+        grid: tuple[int, ...],
+        block: tuple[int, ...],
+        shared: int,
+        arguments: Sequence[Argument | Array],
+    ) -> None:
+        kernel = self.load(cubin).get_function(name)
+        if shared > _SHARED_WITHOUT_ASKING:
+            cupy.cuda.driver.funcSetAttribute(
+                kernel.ptr, cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared
+            )
+        kernel(grid, block, tuple(map(_packed, arguments)), shared_mem=shared)
+
+    def allocate_exactly(self) -> None:
+        """Go without CuPy's pool, in which an overrun lands in other valid memory."""
+        cupy.cuda.set_allocator(None)
 
     @_in_words()
     def wait(self) -> None:

@@ -19,7 +19,7 @@ _HEADERS = {"float16": "cuda_fp16.h", "bfloat16": "cuda_bf16.h"}
 
 
 @cache
-def _read(path: str) -> str:
+def kernel_file(path: str) -> str:
     return (files("ulpscope.gpu") / "kernels" / path).read_text(encoding="utf-8")
 
 
@@ -29,17 +29,18 @@ def assemble(types: Mapping[str, Format], paths: Sequence[str], defines: Sequenc
     lines = [f"#include <{_HEADERS[name]}>\n#define USES_{name.upper()}" for name in used]
     lines += [f"#define {name}" for name in defines]
     lines += [f"using {alias} = {_C_TYPES[fmt.name]};" for alias, fmt in types.items()]
-    return "\n".join([*lines, "", *map(_read, ["numbers.cuh", *paths])])
+    return "\n".join([*lines, "", *map(kernel_file, ["numbers.cuh", *paths])])
 
 
 def delay_source() -> str:
     return assemble({"value_t": DTYPES["float32"]}, ["delay.cu"])
 
 
-def adding_source(strategy: AddingStrategy, workload: str, term_format: Format, counting: bool = False) -> str:
+def adding_source(strategy: AddingStrategy, workload: str, term_format: Format, *defines: str) -> str:
+    """The defines are COUNT_ADDS and TRACE."""
     types = {"value_t": strategy.format, **strategy.kernel_types()}
-    own = f"strategies/{strategy.kernel}"
+    own = [f"strategies/{strategy.kernel}", *["trace.cuh"] * ("TRACE" in defines)]
     if strategy.ordered_lanes:
-        return assemble(types, [own, "gather.cu", "finish.cu"])
-    paths = [own, f"workloads/{workload}", "scatter.cu", "finish.cu"]
-    return assemble({**types, "term_t": term_format}, paths, ["COUNT_ADDS"] if counting else [])
+        return assemble(types, [*own, "gather.cu", "finish.cu"], defines)
+    paths = [*own, f"workloads/{workload}", "scatter.cu", "finish.cu"]
+    return assemble({**types, "term_t": term_format}, paths, defines)

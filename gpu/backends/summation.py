@@ -12,7 +12,7 @@ from ulpscope.gpu.backends.base import Backend, Launch
 from ulpscope.gpu.backends.cuda import CudaAdder, Program, median_milliseconds
 from ulpscope.gpu.backends.source import adding_source
 from ulpscope.gpu.formats import Array
-from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.strategies import adding_strategy
 from ulpscope.gpu.strategies.atomic import Atomic
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee
 from ulpscope.gpu.strategies.running import RunningSum
@@ -34,8 +34,9 @@ class Summation:
         launches: int = 1,
         counting: bool = False,
     ) -> None:
-        self.backend, self.strategy, self._launch, self._counting = backend, strategy, launch, counting
+        self.backend, self.strategy, self.launch, self._counting = backend, strategy, launch, counting
         self.total_loops, self._launches = strategy.total_loops, launches
+        self.loops_per_launch = strategy.total_loops // launches
         self.skipped_loops = 0  # at the start, being provably exact
         self.stopped_at = 0  # the total loops after which no add could change anything, if it stopped there
         self.split = False  # a launch was cut into shorter ones
@@ -47,17 +48,17 @@ class Summation:
 
     @cached_property
     def source(self) -> str:
-        kernel, fmt = (self._launch.kernel, self._launch.format) if self._launch else ("", self.strategy.format)
-        return adding_source(self.strategy, kernel, fmt, self._counting)
+        kernel, fmt = (self.launch.kernel, self.launch.format) if self.launch else ("", self.strategy.format)
+        return adding_source(self.strategy, kernel, fmt, *["COUNT_ADDS"] * self._counting)
 
     @cached_property
     def _program(self) -> Program:
         assert self.backend.gpu
-        return Program(self.backend.gpu, self.strategy, self.source, self._launch)
+        return Program(self.backend.gpu, self.strategy, self.source, self.launch)
 
     def adder(self, start: Array, rng: np.random.Generator) -> Adder:
         if self.backend.gpu:
-            return CudaAdder(self._program, start, self.total_loops // self._launches)
+            return CudaAdder(self._program, start, self.loops_per_launch)
         return self.strategy.model(start, rng)
 
     def run(self, rng: np.random.Generator) -> Work[Array]:
@@ -75,7 +76,7 @@ class Summation:
         def read(loops: int) -> Array:
             return np.where(proved, strategy.exact.rounded(loops), adder.read()) if proved.any() else adder.read()
 
-        per_launch = total // self._launches
+        per_launch = self.loops_per_launch
         while done < total:
             loops = min(adder.stride, total - done)
             if gpu and per_launch <= loops < total - done:
@@ -111,13 +112,13 @@ class Summation:
         gpu, terms = self.backend.gpu, self.strategy.terms
         if not gpu or self.skipped_loops or self.stopped_at or self.seconds > _LONGEST_TIMED_SECONDS:
             return None
-        adder = CudaAdder(self._program, np.zeros(terms.size, np.int64), self.total_loops // self._launches)
+        adder = CudaAdder(self._program, np.zeros(terms.size, np.int64), self.loops_per_launch)
         adding = median_milliseconds(gpu, lambda: adder.whole_run(self.total_loops))
         return adding + (median_milliseconds(gpu, gpu.grouping(terms.index, terms.values)) if self._sorts else 0)
 
     @property
     def _sorts(self) -> bool:
-        return bool(self.strategy.ordered_lanes and self._launch and self._launch.needs_sorting)
+        return bool(self.strategy.ordered_lanes and self.launch and self.launch.needs_sorting)
 
     def extra_bytes(self) -> int:
         terms = self.strategy.terms
@@ -144,10 +145,9 @@ class Summation:
     def count_adds(self) -> Work[Array]:
         """Run again with every term 1 in an int64 accumulator, and return how many adds each element lacks."""
         terms = self.strategy.terms
-        kind = strategies()[self.strategy.counted_by or self.strategy.name]
-        assert issubclass(kind, AddingStrategy)
-        ones = kind(ExactSum(terms.with_values(np.ones(len(terms), np.int64))), self.total_loops, {})
-        counter = Summation(self.backend, ones, self._launch, self._launches, counting=True)
+        name = self.strategy.counted_by or self.strategy.name
+        ones = adding_strategy(name, ExactSum(terms.with_values(np.ones(len(terms), np.int64))), self.total_loops)
+        counter = Summation(self.backend, ones, self.launch, self._launches, counting=True)
         seen = yield from relabel(counter.run(np.random.default_rng(0)), "Counting the adds")
         return np.asarray(terms.counts * self.total_loops - seen)
 

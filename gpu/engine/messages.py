@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.analysis.report import Report, Threshold
+from ulpscope.gpu.analysis.steps import Steps, Traced
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.request import Inquiry, Request
 
 PANELS = 4
@@ -61,8 +63,27 @@ class Rank:
 
 
 @dataclass(frozen=True)
+class Sanitize:
+    launch: KernelLaunch
+
+
+@dataclass(frozen=True)
 class Probe:
     element: int
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Trace two runs of an element of the output in view."""
+
+    element: int
+
+
+@dataclass(frozen=True)
+class Seek:
+    """Show a step of the latest trace."""
+
+    step: int
 
 
 @dataclass(frozen=True)
@@ -157,5 +178,10 @@ class Ranked:
     board: Board
 
 
-ToEngine = Start | View | Play | Step | Cancel | Rank | Probe | Drawn
-ToWindow = Frame | Reading | Status | Failure | Ranked
+@dataclass(frozen=True)
+class Sanitized:
+    lines: tuple[str, ...]
+
+
+ToEngine = Start | View | Play | Step | Cancel | Rank | Sanitize | Probe | Trace | Seek | Drawn
+ToWindow = Frame | Reading | Status | Failure | Ranked | Sanitized | Traced | Steps

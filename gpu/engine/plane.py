@@ -10,6 +10,7 @@ from ulpscope.gpu.formats import Array, quiet
 
 _MOST_PIXELS = 2048
 _LESS_IS_WORSE = ("loops", "bits")
+_NARROW = 8
 _SAMPLE = 4096  # values from which the typical one is taken
 
 
@@ -27,7 +28,9 @@ class Plane:
         self.axes: tuple[int, int] | None = None
         self.position: tuple[int, ...] = ()
         self._sheets = np.zeros(1, np.int64)  # the flat element at the top left of each slice in view
-        if self._size and sum(side > 1 for side in shape) > 1:
+        sides = sorted(side for side in shape if side > 1)
+        thin = len(sides) == 2 and sides[0] <= _NARROW and sides[1] > 32 * sides[0]  # it would be a hairline
+        if self._size and len(sides) > 1 and not thin:
             usable = view.axes and view.axes[0] != view.axes[1] and all(0 <= axis < len(shape) for axis in view.axes)
             self.axes = view.axes if view.axes and usable else _usual_axes(shape)
             wanted = view.position if len(view.position) == len(shape) else [side // 2 for side in shape]
@@ -40,6 +43,9 @@ class Plane:
             self._steps = strides[self.axes[0]], strides[self.axes[1]]
         else:
             self.columns = 1 << -(-(max(self._size, 1) - 1).bit_length() // 2)
+            if thin and shape[-1] <= _NARROW:  # keep its rows whole
+                self.columns = -(-self.columns // shape[-1]) * shape[-1]
+            self.columns = max(self._size, 1) if self._size <= _NARROW else self.columns
             self.rows = max(-(-self._size // self.columns), 1)
             self._steps = self.columns, 1
 

@@ -6,15 +6,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ulpscope.gpu.analysis.history import History
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.analysis.outputs import SumOutput
+from ulpscope.gpu.analysis.steps import Traced, around, outline
 from ulpscope.gpu.board import compare_strategies
 from ulpscope.gpu.case import Case
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.frames import make_frame, reading, shown_output, unfinished_output
-from ulpscope.gpu.errors import DeviceError, TimeLimitError, UlpscopeError
+from ulpscope.gpu.errors import DeviceError, InputError, TimeLimitError, UlpscopeError
 from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.kernel_case import open_case
+from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.request import Inquiry
+from ulpscope.gpu.sources.kernel import sanitizer
 from ulpscope.gpu.study import Cache, Study
 from ulpscope.gpu.work import Progress, Work
 
@@ -46,6 +51,7 @@ class _Job:
     scan_started: bool = False
     stopped: bool = False
     unfinished: SumOutput | None = None
+    histories: tuple[History, ...] = ()
 
 
 class Session:
@@ -61,6 +67,7 @@ class Session:
         self._changed = False
         self._last_run = self._last_progress = 0.0
         self._status = m.Status(0, "")
+        self._aside: Work[None] | None = None  # work that needs no job, as a kernel that faults leaves none
         self.broken = False
 
     def handle(self, message: m.ToEngine) -> None:
@@ -83,17 +90,26 @@ class Session:
                 case m.Step() if self._job:
                     self._job.wanted_runs = max(self._job.wanted_runs, self._job.study.runs) + 1
                     self._job.stopped = False
-                case m.Cancel() if self._job:
-                    self._stop(self._job)
-                    self._changed = True
+                case m.Cancel():
+                    self._aside = None
+                    if self._job:
+                        self._stop(self._job)
+                        self._job.study.interrupt()
+                        self._changed = True
+                case m.Sanitize():
+                    self._aside = self._sanitize(message.launch)
                 case m.Rank() if self._job:
                     self._job.tasks["board"] = _Task(self._rank(self._job))
+                case m.Trace() if self._job and self._job.study.outputs:
+                    self._job.tasks["trace"] = _Task(self._trace(self._job, message.element))
+                case m.Seek() if self._shown and self._shown.histories:
+                    self._send(around(self._shown.histories, message.step))
 
     def _start(self, start: m.Start) -> None:
-        self._number = start.number
+        self._number, self._aside = start.number, None
         self._abandon()
         self._report(m.Status(start.number, "Preparing"))
-        study = Study(start.request, self._cache) if start.request else Case.open(start.inquiry or Inquiry())
+        study = Study(start.request, self._cache) if start.request else open_case(start.inquiry or Inquiry())
         self._job = _Job(start, study, study.wanted_runs)
 
     def _abandon(self) -> None:
@@ -106,6 +122,13 @@ class Session:
     def work(self) -> float | None:
         """Do one slice. Returns how long to wait for messages before the next; None is for ever."""
         with self._reporting():
+            if self._aside:
+                progress = next(self._aside, None)
+                self._aside = self._aside if progress else None
+                self._report(
+                    m.Status(self._number, progress.task, progress.fraction) if progress else m.Status(self._number, "")
+                )
+                return 0
             if job := self._job:
                 self._plan(job)
                 if job.tasks:
@@ -123,7 +146,7 @@ class Session:
         try:
             yield
         except Exception as error:
-            study, self._changed = self._job and self._job.study, False
+            study, self._changed, self._aside = self._job and self._job.study, False, None
             self._abandon()
             stuck = isinstance(error, TimeLimitError) and isinstance(study, Study) and bool(study.backend.gpu)
             self.broken = stuck or isinstance(error, DeviceError)
@@ -179,6 +202,19 @@ class Session:
         work = study.rank() if isinstance(study, Case) else compare_strategies(study.request, self._cache)
         self._send(m.Ranked(job.start.number, (yield from work)))
 
+    def _sanitize(self, launch: KernelLaunch) -> Work[None]:
+        try:
+            self._send(m.Sanitized(tuple(sanitizer.lines((yield from sanitizer.sanitize(launch))))))
+        except InputError as error:
+            self._send(m.Sanitized((str(error),)))
+
+    def _trace(self, job: _Job, element: int) -> Work[None]:
+        try:
+            job.histories = yield from job.study.histories(shown_output(job.study, self._view).name, element)
+            self._send(outline(job.start.number, element, job.study.report().label, *job.histories))
+        except InputError as error:  # having no history is an answer, not a failure
+            self._send(Traced(job.start.number, element, str(error)))
+
     def _step(self, job: _Job) -> None:
         """Tasks share the time evenly, except that a new request's runs go first."""
         began = time.monotonic()
@@ -198,7 +234,7 @@ class Session:
         if job is None:
             return
         now = time.monotonic()
-        awaited = [job.tasks[name] for name in ("board", "count", "runs", "scan") if name in job.tasks]
+        awaited = [job.tasks[name] for name in ("trace", "board", "count", "runs", "scan") if name in job.tasks]
         awaited = [task for task in awaited if task.awaited or now - task.began > 1]
         if job is not self._shown and awaited:
             scan = job.tasks.get("scan")

@@ -44,8 +44,8 @@ template <class T> __device__ T shuffle_down(T x, int lanes) {
     return T(__shfl_down_sync(ALL_LANES, math(x), lanes));
 }
 
-template <class T> __device__ void atomic_add(T* address, T x) { atomicAdd(address, x); }
-__device__ inline void atomic_add(i64* address, i64 x) { atomicAdd(reinterpret_cast<u64*>(address), u64(x)); }
+template <class T> __device__ T atomic_add(T* address, T x) { return atomicAdd(address, x); }
+__device__ inline i64 atomic_add(i64* address, i64 x) { return atomicAdd(reinterpret_cast<u64*>(address), u64(x)); }
 
 // Rounds ±magnitude × 2^exponent once, to nearest with ties to even.
 template <class T> __device__ T round_scaled(bool negative, u64 magnitude, int exponent) {

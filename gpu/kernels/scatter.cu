@@ -4,7 +4,11 @@
 // them, so it may be any size. With `loops_inside`, a job is one block through all the loops.
 
 extern "C" __global__ __launch_bounds__(1024)
-void add_terms(Workload workload, Strategy strategy, i64 blocks, i64 loops, i64 loops_inside) {
+void add_terms(Workload workload, Strategy strategy, i64 blocks, i64 loops, i64 loops_inside
+#ifdef TRACE
+               , Log log
+#endif
+) {
     const i64 jobs = loops_inside ? blocks : blocks * loops, repeats = loops_inside ? loops : 1;
     for (i64 job = blockIdx.x; job < jobs; job += gridDim.x) {
         for (i64 repeat = 0; repeat < repeats; ++repeat) {
@@ -12,6 +16,9 @@ void add_terms(Workload workload, Strategy strategy, i64 blocks, i64 loops, i64 
             workload.visit(job % blocks, [&](i64 element, term_t term) {
 #ifdef COUNT_ADDS
                 strategy.add(element, 1);
+#elif defined(TRACE)
+                const sum_t old = strategy.add(element, term);
+                if (element == log.element) log.record(job % blocks * blockDim.x + threadIdx.x, convert<sum_t>(term), old);
 #else
                 strategy.add(element, term);
 #endif

@@ -2,10 +2,19 @@
 
 from functools import cache
 
+from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.discovery import discover
-from ulpscope.gpu.strategies.base import Strategy
+from ulpscope.gpu.parameters import Settings
+from ulpscope.gpu.strategies.base import AddingStrategy, Strategy
 
 
 @cache
 def strategies() -> dict[str, type[Strategy]]:
     return discover(__name__, Strategy)
+
+
+def adding_strategy(name: str, exact: ExactSum, total_loops: int, settings: Settings | None = None) -> AddingStrategy:
+    """With its default parameters, unless settings are given."""
+    kind = strategies()[name]
+    assert issubclass(kind, AddingStrategy)
+    return kind(exact, total_loops, settings or {item.name: item.default for item in kind.parameters})

@@ -63,6 +63,7 @@ class AddingStrategy(Strategy, ABC):
     # Threads per element, if the kernel walks each element's terms in order; 0 if terms come as they come.
     ordered_lanes: ClassVar[int] = 0
     counted_by: ClassVar[str] = ""  # the strategy that stands in for it on integers, if it needs one
+    no_history: ClassVar[str] = "its adds cannot be traced"  # why, or empty if they can
     unproved: ClassVar[str] = ""  # why it has no guaranteed loops, if it has none
 
     def __init__(self, exact: ExactSum, total_loops: int, settings: Settings) -> None:

@@ -15,6 +15,7 @@ class Block(Atomic):
     summary = "Each block sums its terms in shared memory, then does one atomicAdd for each element it met."
     guarantee = Guarantee.NONE
     kernel = "block.cuh"
+    no_history = "its terms meet in partial sums first, so they form no single chain"
     model_cost = 8
 
     def stepper(self, terms: Terms, rng: np.random.Generator) -> Stepper:

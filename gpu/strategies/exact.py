@@ -16,6 +16,7 @@ class Exact(AddingStrategy):
     summary = "Integer atomics into an accumulator that never rounds. Any order gives the nearest result."
     guarantee = Guarantee.ACROSS_DEVICES
     kernel = "exact.cuh"
+    no_history = "its integer adds never round, and their order changes nothing"
     counted_by = "atomic"
 
     @classmethod

@@ -21,6 +21,7 @@ class Fixed(AddingStrategy):
     summary = "Terms become whole steps in an integer. Any order gives the same bits, within a fixed range."
     guarantee = Guarantee.ACROSS_DEVICES
     kernel = "fixed.cuh"
+    no_history = "its integer adds never round, and their order changes nothing"
     counted_by = "atomic"
     parameters = (
         Parameter("bits", "The width of the fixed-point accumulator.", "64", choices=("32", "64")),

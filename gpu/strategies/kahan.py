@@ -24,6 +24,7 @@ class Kahan(RunningSum):
     summary = "A serial sum that feeds each add's rounding error into the next add."
     guarantee = Guarantee.ACROSS_DEVICES
     kernel = "kahan.cuh"
+    no_history = "each add also carries a correction, so it is no plain chain of sums"
     ordered_lanes = 1
     counted_by = "serial"
     state_rows = 2

@@ -8,9 +8,6 @@ from ulpscope.gpu.strategies.orders import Stepper, sequences
 from ulpscope.gpu.strategies.running import RunningSum
 from ulpscope.gpu.terms import Terms
 
-# The model lets this many threads read before any of them writes. A large GPU holds a few times as many.
-_THREADS_IN_FLIGHT = 1 << 16
-
 
 class Racy(RunningSum):
     name = "racy"
@@ -20,12 +17,13 @@ class Racy(RunningSum):
     kernel = "racy.cuh"
     unproved = "an unprotected += can lose an update in the very first loop"
     model_cost = 4
+    threads_in_flight = 1 << 16  # a large GPU holds a few times as many
 
     def stepper(self, terms: Terms, rng: np.random.Generator) -> Stepper:
         def add(state: Array, loops: int) -> None:
             sums = np.zeros(terms.size + 1, state.dtype)
             sums[:-1] = state[0]
-            wave = min(_THREADS_IN_FLIGHT, terms.warps[0].size)
+            wave = min(self.threads_in_flight, terms.warps[0].size)
             for index, values in sequences(terms, loops, rng):
                 for start in range(0, len(index), wave):
                     at = index[start : start + wave]

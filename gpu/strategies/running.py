@@ -22,7 +22,9 @@ def global_atomic(fmt: Format) -> Register:
 
 
 class RunningSum(AddingStrategy):
+    no_history = ""
     state_rows: ClassVar[int] = 1
+    threads_in_flight: ClassVar[int] = 0  # in the model of a race, how many read before any writes
     model_cost: ClassVar[int] = 1  # of an add in NumPy, against a plain one
 
     @property

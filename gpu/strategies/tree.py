@@ -24,6 +24,7 @@ class Tree(AddingStrategy):
     summary = "Pairwise: equal-sized neighbours merge. It repeats, and its error grows with the logarithm."
     guarantee = Guarantee.ACROSS_DEVICES
     kernel = "tree.cuh"
+    no_history = "it adds partial sums to each other, so there is no single chain"
     ordered_lanes = 32
 
     @property

@@ -15,7 +15,7 @@ from ulpscope.gpu.backends.summation import Summation
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.parameters import Parameter, Settings, Value
 from ulpscope.gpu.request import Experiment, Request
-from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.strategies import adding_strategy
 from ulpscope.gpu.strategies.base import AddingStrategy, Strategy
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.work import Work
@@ -124,9 +124,7 @@ class AddingWorkload(Workload):
 class _AddingTrial(Trial):
     def __init__(self, workload: AddingWorkload, experiment: Experiment, backend: Backend) -> None:
         check_adds(workload.exact.terms, experiment)
-        kind = strategies()[experiment.strategy]
-        assert issubclass(kind, AddingStrategy)
-        strategy = kind(workload.exact, experiment.total_loops, experiment.settings)
+        strategy = adding_strategy(experiment.strategy, workload.exact, experiment.total_loops, experiment.settings)
         self._remarks = workload.remarks
         self.summation = summation = Summation(backend, strategy, workload.launch, experiment.launches)
         self.sums = SumOutput("result", summation.problem, summation.replay, summation.count_adds)

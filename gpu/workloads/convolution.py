@@ -80,7 +80,7 @@ class Convolution(AddingWorkload):
         )
         shape = _output_shape(image_shape, filter_shape)
         outputs, taps = shape[0] * shape[1], filter_shape[0] * filter_shape[1]
-        require_room(outputs * taps, outputs)
+        require_room(outputs * taps, outputs, ("The image's side", max(image_shape)))
         for role, matrix in own.items():
             own[role], remarks = convert(np.array(matrix), fmt, str(settings[role]))
             self.remarks += remarks

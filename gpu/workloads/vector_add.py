@@ -122,7 +122,9 @@ class _VectorAddTrial(Trial):
         return out.download()
 
     def notes(self) -> list[str]:
-        return [f"Planted bug: {_FAULTS[self._fault]}."] * (self._fault != "none") + super().notes()
+        return [f"Planted bug: {_FAULTS[self._fault]}. The threshold is that of the kernel without it."] * (
+            self._fault != "none"
+        ) + super().notes()
 
     def kernel_milliseconds(self) -> float | None:
         loops, launches = self._experiment.loops, self._experiment.launches

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QGuiApplication
 
 import lab
@@ -235,6 +235,25 @@ def test_counting_the_adds(open_window, backend):
     user.choose(user.controls.strategy, "racy")
     user.settle()
     assert len(user.cells_not(ERROR, ZERO)) == 784
+
+
+def test_stepping_through_the_add_history(open_window, backend):
+    user = open_window("convolution", backend)
+    view, first = user.window.results.history, user.window.results.history.runs[0]
+    user.settle()
+    user.press(Qt.Key.Key_H)
+    user.until(lambda: "first inexact" in first.marks.text())
+    assert "traced runs" in view.caption.text() and ("simulated order" in view.caption.text()) == (backend == "cpu")
+    step, _, before, term, after, dropped = (int(cell.text().replace(",", "")) for cell in first.cells[2])
+    assert before + term - after == dropped != 0 and after >= 2**24
+    picture = first.significands.grab().toImage()
+    assert picture.pixelColor(first.significands.fallen[0].toRect().topLeft() + QPoint(1, 1)) == QColor(THEME.bad)
+    user.click(view.play)
+    user.until(lambda: view.slider.value() > step + 1)
+    user.choose(user.controls.strategy, "racy")
+    user.until(lambda: "both read" in first.summary.text())
+    user.choose(user.controls.strategy, "tree")
+    user.until(lambda: view.caption.text().startswith("tree has no add history"))
 
 
 def test_the_board_sorts_recommends_and_shows_source(open_window, backend):

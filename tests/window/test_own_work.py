@@ -28,7 +28,7 @@ def test_open_then_add_the_terms(open_window, monkeypatch):
     user.press(Qt.Key.Key_O, CONTROL)
     frame = user.settle()
     assert user.headline.startswith("Varies like rounding") and frame.report.fault is None and frame.curve is None
-    assert "Passes with atol" in user.window.banner.notes.text() and user.window.results.index_plot.isVisible()
+    assert "Smallest tolerance: atol" in user.window.banner.notes.text() and user.window.results.index_plot.isVisible()
 
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_, **__: (str(ORDER / "terms.npz"), ""))
     user.choose(user.window.own.terms, "a file…")
@@ -136,3 +136,17 @@ def test_show_opens_a_window_of_its_own_and_cleans_up(tmp_path, monkeypatch, sub
     assert window.wait(60) == 0 and not list((tmp_path / "temporary").iterdir())
     with Image.open(tmp_path / "shot.png") as picture:
         assert picture.width >= 1280
+
+
+def test_cancelling_a_hung_edit_ends_it_and_marks_the_old_result(open_window, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text("def f(): return [1, 2]")
+    user = open_window(subject=inquiry(f"{script}:f"))
+    user.settle()
+    script.write_text("import time\ndef f(): time.sleep(60)")
+    user.until(lambda: user.window.status.busy.isVisible() and "updating" in user.window.banner.settings.text())
+    user.qtbot.wait(300)
+    user.click(user.window.status.cancel)
+    user.until(lambda: user.window.banner.settings.text().startswith("previous result"))
+    assert not user.window.banner.headline.isEnabled()
+    assert not psutil.Process(user.window.engine.process.processId()).children()

@@ -3,5 +3,5 @@
 // Cost: one atomic per term; adds to the same address queue up.
 
 struct Strategy : Accumulator<sum_t> {
-    __device__ void add(i64 element, value_t term) { atomic_add(state + element, convert<sum_t>(term)); }
+    __device__ sum_t add(i64 element, value_t term) { return atomic_add(state + element, convert<sum_t>(term)); }
 };

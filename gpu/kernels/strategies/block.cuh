@@ -28,7 +28,7 @@ struct Strategy : Accumulator<sum_t> {
         const unsigned home = unsigned(element) * 2654435761u >> 12;  // Fibonacci hashing
         for (int probe = 0; probe < PROBES; ++probe) {
             const int entry = (home + probe) % entries(), owner = atomicCAS(owners + entry, FREE, int(element));
-            if (owner == FREE || owner == element) return atomic_add(partials() + entry, term);
+            if (owner == FREE || owner == element) return void(atomic_add(partials() + entry, term));
         }
         atomic_add(state + element, term);
     }

@@ -3,7 +3,7 @@
 // Cost: each success sends every rival for the same address round again.
 
 struct Strategy : Accumulator<sum_t> {
-    __device__ void add(i64 element, value_t term) {
+    __device__ sum_t add(i64 element, value_t term) {
         using Bits = Number<sum_t>::Bits;  // comparing bits, not values, lets the loop end on NaN
         Bits* address = reinterpret_cast<Bits*>(state + element);
         Bits seen = *address, expected;
@@ -11,5 +11,6 @@ struct Strategy : Accumulator<sum_t> {
             expected = seen;
             seen = atomicCAS(address, expected, same_bits<Bits>(plus(same_bits<sum_t>(expected), term)));
         } while (seen != expected);
+        return same_bits<sum_t>(seen);
     }
 };

@@ -1,5 +1,6 @@
 // exact: a long integer in units of 2^low, as 30-bit digits in 64-bit limbs, so carries can wait.
-// The limbs must span the terms' exponents and the total; the row after them flags infinities and NaN.
+// The limbs must span the terms' exponents and the total: a term outside them makes the result NaN. The row
+// after them flags infinities and NaN.
 // Guarantee: the correctly rounded sum, in any order, provided `result` runs at least every 2^32 adds to
 // an element.
 // Cost: one or two integer atomics per term (up to three for float64), and a last pass over the limbs.
@@ -13,19 +14,19 @@ struct Strategy : Accumulator<i64> {
 
     __device__ i64& limb(i64 row, i64 element) { return state[row * size + element]; }
 
+    __device__ void flag(i64 element, u64 flags) { atomicOr(reinterpret_cast<u64*>(&limb(limbs, element)), flags); }
+
     __device__ void add(i64 element, value_t term) {
         const double value = convert<double>(term);
         const u64 bits = same_bits<u64>(value);
         const int field = bits >> 52 & 0x7ff;
         if (value == 0) return;
-        if (field == 0x7ff) {
-            atomicOr(reinterpret_cast<u64*>(&limb(limbs, element)),
-                     (value < 0 ? 0 : PLUS_INFINITY) | (value > 0 ? 0 : MINUS_INFINITY));
-            return;
-        }
+        if (field == 0x7ff) return flag(element, (value < 0 ? 0 : PLUS_INFINITY) | (value > 0 ? 0 : MINUS_INFINITY));
         u64 magnitude = (bits & ((1ull << 52) - 1)) | (field ? 1ull << 52 : 0);
         const int zeros = __ffsll(magnitude) - 1, position = max(field, 1) - 1075 + zeros - int(low);
         magnitude >>= zeros;
+        if (position < 0 || position + 64 - __clzll(magnitude) > DIGIT * (limbs - 1))
+            return flag(element, PLUS_INFINITY | MINUS_INFINITY);
         int row = position / DIGIT;
         i64 digit = magnitude << position % DIGIT & MASK;
         for (magnitude >>= DIGIT - position % DIGIT; digit | magnitude; magnitude >>= DIGIT, ++row) {

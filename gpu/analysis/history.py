@@ -1,0 +1,224 @@
+"""The adds of one element in one traced run, in the order they happened, and what each of them dropped."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ulpscope.gpu.analysis.chain import Chain
+from ulpscope.gpu.formats import Array, Format, format_of, quiet
+from ulpscope.gpu.words import counted, table
+from ulpscope.gpu.work import Work
+
+MOST_ADDS = 1 << 20
+_MOST_PRINTED = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """What a traced run recorded, in about the order of the adds. Values are in the accumulator's format."""
+
+    threads: Array
+    terms: Array
+    before: Array
+    start: Array  # this and the next have one element
+    result: Array
+    total_adds: int  # that a whole run has; more than are logged, if it was cut
+    flushes: bool = False
+    overran: bool = False  # adds went on after the log was full, so it does not reach the result
+
+
+@quiet
+def added(before: Array, terms: Array, flushes: bool) -> Array:
+    if not flushes:
+        return np.asarray(before + terms)
+    tiny = format_of(before.dtype).smallest_normal
+    after = before * (abs(before) >= tiny) + terms * (abs(terms) >= tiny)
+    return np.asarray(after * (abs(after) >= tiny))
+
+
+@quiet
+def running_sums(start: Array, terms: Array, flushes: bool) -> Array:
+    """The start, then the sum after each add in turn."""
+    sums = np.add.accumulate(np.concatenate([start, terms]), dtype=start.dtype)
+    if flushes and (added(sums[:-1], terms, True).view(np.uint32) != sums[1:].view(np.uint32)).any():
+        for step, term in enumerate(terms):
+            sums[step + 1] = added(sums[step], term, True)
+    return sums
+
+
+def plain(value: Any) -> float | int | None:
+    """A NumPy scalar for JSON."""
+    return int(value) if value.dtype.kind in "iu" else float(value) if math.isfinite(value) else None
+
+
+def shortest(value: Any) -> str:
+    """The fewest digits that identify a NumPy scalar."""
+    wide = np.float32(value) if value.dtype.itemsize == 2 and value.dtype.kind not in "iu" else value
+    return str(int(wide)) if abs(float(wide)) < 1e16 and wide == np.rint(wide) else str(wide)
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    threads: Array
+    terms: Array
+    before: Array
+    after: Array
+    ambiguous: Array
+    lost: Array
+    result: Array  # one element, in the output's format
+    total_adds: int
+    replayed: bool  # adding the terms in this order on the CPU gives every sum bit for bit
+    conflict: tuple[int, int] | None  # two steps that read the same old value
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    @property
+    def format(self) -> Format:
+        return format_of(self.before.dtype)
+
+    @cached_property
+    @quiet
+    def dropped(self) -> Array:
+        """before + term − after, exactly."""
+        before, term, after = (part.astype(np.float64) for part in (self.before, self.terms, self.after))
+        if not self.format.is_float:
+            return np.asarray(np.rint((before + term - after) / 2.0**self.format.bits) * 2.0**self.format.bits)
+        total = before + term
+        virtual = total - before  # Knuth's two-sum recovers what float64 itself rounded away
+        return np.asarray((total - after) + ((before - (total - virtual)) + (term - virtual)))
+
+    @cached_property
+    @quiet
+    def error(self) -> Array:
+        """After each step, the sum so far minus the exact sum of the terms so far."""
+        return np.asarray(0.0 - np.cumsum(np.where(self.lost, self.terms.astype(np.float64), self.dropped)))
+
+    @cached_property
+    @quiet
+    def absorbed(self) -> Array:
+        return np.asarray((self.after == self.before) & (self.terms != 0))
+
+    @cached_property
+    def first_inexact(self) -> int | None:
+        return _first(self.dropped != 0)
+
+    def marks(self, step: int) -> str:
+        flags = {
+            "first inexact": step == self.first_inexact,
+            "changed nothing": self.absorbed[step],
+            "same old value": step in (self.conflict or ()),
+            "lost": self.lost[step],
+            "order open": self.ambiguous[step],
+        }
+        return ", ".join(name for name, holds in flags.items() if holds)
+
+    def cells(self, step: int) -> list[str]:
+        """Step, thread, before, term, after, dropped and marks. People count steps from 1."""
+        values = (self.before[step], self.terms[step], self.after[step])
+        dropped = self.format.round(self.dropped[step : step + 1])[0] if self.format.is_float else self.dropped[step]
+        return [f"{step + 1:,}", str(self.threads[step]), *map(shortest, (*values, dropped)), self.marks(step)]
+
+    def summary(self) -> list[str]:
+        inexact = (
+            "None rounds."
+            if self.first_inexact is None
+            else f"Step {self.first_inexact + 1:,} is the first inexact one."
+        )
+        lines = [f"{counted(len(self), 'add')} gave {shortest(self.result[0])}. {inexact}"]
+        if self.absorbed.any():
+            lines[0] += f" {int(self.absorbed.sum()):,} changed nothing."
+        if self.conflict:
+            first, second = (self.threads[step] for step in self.conflict)
+            seen = shortest(self.before[self.conflict[0]])
+            lost = counted(int(self.lost.sum()), "add was", "adds were")
+            lines.append(f"The chain is broken: threads {first} and {second} both read {seen}, and {lost} lost.")
+        elif not self.replayed:
+            lines.append("The chain is broken: something other than these adds changed the element.")
+        else:
+            lines.append("Replaying this order on the CPU gives the same bits.")
+        if self.ambiguous.any():
+            lines.append(f"Equal sums leave the order of {counted(int(self.ambiguous.sum()), 'add')} open.")
+        if len(self) < self.total_adds:
+            lines.append(f"It is cut from {self.total_adds:,} adds, as a history holds at most {MOST_ADDS:,}.")
+        return lines
+
+    def lines(self, everything: bool) -> list[str]:
+        """A table of the adds. A long one keeps its ends, and the steps around what went wrong."""
+        steps: Sequence[int] = range(len(self))
+        if len(self) > _MOST_PRINTED and not everything:
+            centres = (2, len(self) - 3, self.first_inexact, _first(self.absorbed), *(self.conflict or ()))
+            near = {step for at in centres if at is not None for step in range(at - 4, at + 5)}
+            steps = sorted(near & set(steps))
+        rows = [["step", "thread", "before", "term", "after", "dropped", ""]]
+        for previous, step in pairwise([-1, *steps]):
+            rows += [["...", *[""] * 6]] * (step > previous + 1) + [self.cells(step)]
+        hint = [f"{len(steps):,} of {len(self):,} adds are shown; --all shows every one."] * (len(steps) < len(self))
+        return [*self.summary(), "", *table(rows, flush_left=(6,)), *hint]
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = {
+            "thread": self.threads,
+            "before": self.before,
+            "term": self.terms,
+            "after": self.after,
+            "dropped": self.dropped,
+        }
+        rows = zip(*([plain(value) for value in column] for column in columns.values()), strict=True)
+        return {
+            "result": plain(self.result[0]),
+            "total_adds": self.total_adds,
+            "cut": len(self) < self.total_adds,
+            "replayed": self.replayed,
+            "first_inexact": self.first_inexact,
+            "conflict": self.conflict,
+            "lost": np.flatnonzero(self.lost).tolist(),
+            "ambiguous": np.flatnonzero(self.ambiguous).tolist(),
+            "adds": [dict(zip(columns, row, strict=True)) for row in rows],
+        }
+
+
+def _first(mask: Array) -> int | None:
+    return int(mask.argmax()) if mask.any() else None
+
+
+def partings(a: History, b: History) -> tuple[int | None, int | None]:
+    """The first step at which two runs' orders differ, and the first at which their sums do."""
+    both = slice(min(len(a), len(b)))
+    bits = a.format.patterns
+    order = (a.threads[both] != b.threads[both]) | (bits(a.terms[both]) != bits(b.terms[both]))
+    return _first(order), _first(bits(a.after[both]) != bits(b.after[both]))
+
+
+def describe_partings(a: History, b: History) -> str:
+    order, sums = partings(a, b)
+    if order is None and sums is None:
+        return "The two runs add in the same order."
+    orders = "The orders agree" if order is None else f"The orders part at step {order + 1:,}"
+    return f"{orders}, and the sums {'never do' if sums is None else f'at step {sums + 1:,}'}."
+
+
+def recover(log: Log, output: Format, order_known: bool = False) -> Work[History]:
+    """With `order_known`, the log is already in the true order, as it is for one thread or for the model."""
+    fmt = format_of(log.before.dtype)
+    after = added(log.before, log.terms, log.flushes)
+    chain = Chain(
+        fmt.patterns(log.before), fmt.patterns(after), *(int(fmt.patterns(end)[0]) for end in (log.start, log.result))
+    )
+    conflict = chain.conflict() if not log.overran else None
+    order = None if conflict or order_known else (yield from chain.path(whole=not log.overran))
+    ambiguous = np.zeros(len(after), bool) if order is None else chain.ambiguous()[order]
+    order = np.arange(len(after)) if order is None else order
+    sums = running_sums(log.start, log.terms[order], log.flushes)
+    seen = np.concatenate([log.before[order], after[order[-1:]] if log.overran and len(order) else log.result])
+    replayed = np.array_equal(fmt.patterns(sums), fmt.patterns(seen))
+    lost = np.zeros(len(order), bool) if replayed or not conflict else ~chain.survivors()
+    return History(
+        log.threads[order], log.terms[order], log.before[order], after[order], ambiguous, lost,
+        output.round(seen[-1:]), log.total_adds, replayed, conflict,
+    )  # fmt: skip

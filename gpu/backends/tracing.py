@@ -1,0 +1,95 @@
+"""A traced run of a built-in workload: on the GPU, or in the order that the CPU models."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ulpscope.gpu.analysis.history import MOST_ADDS, History, Log, recover, running_sums
+from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.backends.cuda import CudaAdder, Program
+from ulpscope.gpu.backends.source import adding_source
+from ulpscope.gpu.backends.summation import Summation
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.formats import Array, Format
+from ulpscope.gpu.strategies.running import RunningSum
+from ulpscope.gpu.terms import WARP
+from ulpscope.gpu.work import Progress, Work
+
+if TYPE_CHECKING:
+    from ulpscope.gpu.backends.device import Buffer, Device
+
+
+class DeviceLog:
+    """The memory behind the Log struct of trace.cuh."""
+
+    def __init__(self, gpu: "Device", fmt: Format, capacity: int) -> None:
+        self._capacity, self._count = capacity, gpu.upload(np.zeros(1, np.int64))
+        self._columns = [gpu.empty((capacity,), dtype) for dtype in (np.dtype(np.int64), fmt.dtype, fmt.dtype)]
+
+    @property
+    def fields(self) -> "tuple[int | Buffer, ...]":
+        return self._capacity, self._count, *self._columns
+
+    def download(self) -> tuple[int, list[Array]]:
+        """How many adds there were, and the threads, terms and old values of those that fit."""
+        count = int(self._count.download()[0])
+        return count, [column.download()[:count] for column in self._columns]
+
+
+def _on_gpu(
+    gpu: "Device", summation: Summation, strategy: RunningSum, launch: Launch, element: int, loops: int
+) -> Work[Log]:
+    register, size = strategy.accumulator, strategy.terms.size
+    per_loop = int(strategy.terms.counts[element])
+    log = DeviceLog(gpu, register.format, min(per_loop * loops, MOST_ADDS))
+    program = Program(gpu, strategy, adding_source(strategy, launch.kernel, launch.format, "TRACE"), launch)
+    program.log = (element, *log.fields)
+    adder, done = CudaAdder(program, np.zeros(size, np.int64), summation.loops_per_launch), 0
+    while done < loops:
+        adder.advance(step := min(adder.stride, loops - done))
+        done += step
+        yield Progress("Tracing", done / loops)
+    count, (threads, terms, before) = log.download()
+    result, start = adder.snapshot()[0, element : element + 1], np.zeros(1, register.format.dtype)
+    return Log(
+        threads, terms, before, start, result, per_loop * strategy.total_loops, register.flushes, count > MOST_ADDS
+    )
+
+
+def _modelled(strategy: RunningSum, launch: Launch, element: int, loops: int, rng: np.random.Generator) -> Log:
+    terms, register = strategy.widened, strategy.accumulator
+    own = np.flatnonzero(terms.index == element)
+    numbers = terms.thread_numbers[own]
+    threads = numbers // terms.block_span * launch.threads + numbers % terms.block_span % launch.threads
+    if strategy.ordered_lanes:
+        threads, turns = np.full(len(own), element), np.zeros((loops, len(own)))
+    else:
+        own, threads, numbers = (part[np.argsort(numbers, kind="stable")] for part in (own, threads, numbers))
+        warps, warp = np.unique(numbers // WARP, return_inverse=True)
+        turns = rng.random((loops, len(warps)))[:, warp]  # when in its loop each warp comes
+    order = turns.argsort(axis=1, kind="stable")
+    values, start = terms.values[own][order].ravel()[:MOST_ADDS], np.zeros(1, terms.values.dtype)
+    # Adds of one wave read the same old value, and the last of them writes last.
+    waves = -(-len(terms) // strategy.threads_in_flight) if strategy.threads_in_flight else 0
+    moment = (np.take_along_axis(turns, order, axis=1) + np.arange(loops)[:, None]).ravel()[:MOST_ADDS]
+    last = np.diff(np.floor(moment * waves), append=np.inf) != 0 if waves else np.ones(len(values), bool)
+    sums = running_sums(start, values[last], register.flushes)
+    before, total = sums[np.cumsum(last) - last], len(own) * strategy.total_loops
+    return Log(threads[order].ravel()[:MOST_ADDS], values, before, start, sums[-1:], total, register.flushes)
+
+
+def trace(summation: Summation, element: int, rng: np.random.Generator) -> Work[History]:
+    """Only as many loops are run as a history can hold."""
+    strategy, launch, gpu = summation.strategy, summation.launch, summation.backend.gpu
+    if strategy.no_history:
+        raise InputError(
+            f"{strategy.name} has no add history: {strategy.no_history}. Try atomic, cas, racy, wide or serial."
+        )
+    assert isinstance(strategy, RunningSum) and launch
+    per_loop = int(strategy.terms.counts[element])
+    loops = min(strategy.total_loops, max(MOST_ADDS // per_loop, 1)) if per_loop else 1
+    if gpu:
+        log = yield from _on_gpu(gpu, summation, strategy, launch, element, loops)
+    else:
+        log = _modelled(strategy, launch, element, loops, rng)
+    return (yield from recover(log, strategy.format, order_known=not gpu or bool(strategy.ordered_lanes)))

@@ -1,0 +1,71 @@
+"""Sends the kernel's watched atomics to another strategy, with no edit to its source."""
+
+import numpy as np
+
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.backends.cuda import CudaAdder, Program
+from ulpscope.gpu.backends.source import adding_source
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.formats import Array, format_of
+from ulpscope.gpu.sources.kernel.arguments import Bound
+from ulpscope.gpu.sources.kernel.building import build
+from ulpscope.gpu.sources.kernel.parsing import Source
+from ulpscope.gpu.sources.kernel.rig import Rig
+from ulpscope.gpu.sources.kernel.watching import Watched
+from ulpscope.gpu.strategies import adding_strategy, strategies
+from ulpscope.gpu.terms import Terms
+
+
+def _refusal(fix: str, item: Bound, watched: Watched) -> str | None:
+    if watched.used_at:
+        return f"line {watched.used_at} uses the value that atomicAdd returns, and {fix} has none to give"
+    if reason := watched.reason or strategies()[fix].refusal(format_of(item.values.dtype)):
+        return reason
+    if not format_of(item.values.dtype).is_float:
+        return "integer atomics are already exact in any order"
+    return "it does not start from zero" if item.values.any() else None
+
+
+class Fix:
+    """It applies to every accumulator that it can, and is refused if that is none."""
+
+    def __init__(self, rig: Rig, source: Source, watched: dict[Bound, Watched]) -> None:
+        self._rig, gpu, name = rig, rig.gpu, rig.launch.fix
+        refusals = {item.name: _refusal(name, item, seen) for item, seen in watched.items()}
+        self.notes = [f"{name} cannot be applied to {buffer}: {why}." for buffer, why in refusals.items() if why]
+        if all(refusals.values()):
+            raise InputError(" ".join(self.notes) or f"{name} needs a buffer whose role is accumulator.")
+        self.adders: dict[str, CudaAdder] = {}
+        fixes = []
+        for item, seen in watched.items():
+            if not refusals[item.name]:
+                fixes.append(
+                    fix := adding_strategy(
+                        name, ExactSum(Terms(item.values.shape, seen.index, seen.values)), seen.loops
+                    )
+                )
+                # Only this program's state and its last pass are used. The adds come from the user's kernel.
+                unused = Launch("reduction.cuh", fix.format, (), 1, 1)
+                program = Program(gpu, fix, adding_source(fix, unused.kernel, fix.format), unused)
+                self.adders[item.name] = CudaAdder(program, np.zeros(item.values.size, np.int64), 1)
+                self.notes += fix.notes()
+        self.built = build(source, rig.launch, gpu.architecture, fixes=fixes)
+        for number, (buffer, adder) in enumerate(self.adders.items()):
+            gpu.launch_compiled(
+                self.built.cubin, f"ulpscope_arm{number}", (1,), (1,), 0, [adder.struct, rig.buffers[buffer]]
+            )
+
+    def start(self) -> None:
+        """Queue all the work of a run, for timing."""
+        self._rig.start(self.built, self._rig.launch)
+        self._clear_and_finish()
+
+    def _clear_and_finish(self) -> None:
+        for adder in self.adders.values():
+            adder.whole_run(0)
+
+    def run(self, prefill: int) -> dict[str, Array]:
+        self._clear_and_finish()
+        results = self._rig.run(prefill, self.built, patience=10)
+        return results | {name: adder.read() for name, adder in self.adders.items()}

@@ -1,0 +1,74 @@
+import shutil
+
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog
+
+import lab
+from ulpscope.gpu.backends.choose import probe
+from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.kernel_launch import read_launch
+from ulpscope.gui.launch_form import LaunchForm
+
+EXAMPLES = lab.MAIN.parent / "resources" / "examples"
+
+
+def fill_in_the_convolution(open_window, tmp_path, monkeypatch):
+    shutil.copy(EXAMPLES / "convolution.cu", tmp_path)
+    user = open_window()
+    user.window.opener.open([str(tmp_path / "convolution.cu")])
+    form = user.window.findChild(LaunchForm)
+    assert (form.template.text(), form.loops.value()) == ("float", "LOOPS")
+    assert [row.role.value() for row in form.rows] == ["input", "input", "accumulator"]
+    form.block.setText("50, 50")
+    user.click(form.run)
+    assert "1,024 threads" in form.problem.text() and form.isVisible()
+    form.grid.setText("28, 28")
+    form.block.setText("5x5")
+    for row, shape, contents in zip(form.rows, ("32, 32", "5, 5", "28, 28"), ("ramp", "ones", "zeros"), strict=True):
+        row.size.setText(shape)
+        row.contents.setText(contents)
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "mine.toml"), ""))
+    user.click(form.save)
+    return user
+
+
+@pytest.mark.nvrtc
+def test_the_form_saves_a_launch_file_and_saving_the_source_checks_it_again(open_window, tmp_path, monkeypatch):
+    user = fill_in_the_convolution(open_window, tmp_path, monkeypatch)
+    assert (
+        read_launch(str(tmp_path / "mine.toml")).arguments == read_launch(str(EXAMPLES / "convolution.toml")).arguments
+    )
+    user.until(lambda: user.window.frame.inquiry if probe().gpu else "needs an NVIDIA GPU" in user.problem)
+    source = tmp_path / "convolution.cu"
+    source.write_text(source.read_text().replace("row = blockIdx.y", "row = blockIdx.w"))
+    user.until(lambda: "convolution.cu:28:" in user.problem)
+    user.until(lambda: user.window.banner.settings.text().startswith("previous result"))
+
+
+@pytest.mark.gpu
+def test_a_kernel_is_watched_traced_and_fixed(open_window, tmp_path, monkeypatch):
+    user = fill_in_the_convolution(open_window, tmp_path, monkeypatch)
+    frame, history = user.settle(), user.window.results.history
+    assert "252 of 784 elements are wrong" in user.headline and frame.curve.threshold.first_loss_loops == 702
+    user.press(Qt.Key.Key_H)
+    user.until(lambda: "gives the same bits" in history.runs[0].summary.text())
+    user.click(user.window.results.jump)
+    assert user.settle().report.outputs["result"].wrong == 1
+    user.choose(user.window.own.kernel.fix, "exact")
+    user.settle()
+    assert user.headline.startswith("Exact") and "as written" in user.window.banner.notes.text()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "words"), [("traps", "CUDA failed"), ("slow", "Time-out")])
+def test_the_next_run_works_after_a_kernel_fails(open_window, name, words):
+    user = open_window()
+    user.window.opener.take(make_inquiry([str(EXAMPLES / f"{name}.toml")]))
+    user.until(lambda: words in user.problem)
+    if name == "traps" and shutil.which("compute-sanitizer"):
+        user.click(user.window.own.kernel.sanitize)
+        user.until(lambda: "synccheck" in user.window.own.kernel.findings.text(), 90)
+    user.window.opener.take(make_inquiry([str(EXAMPLES / "half_written.toml")]))
+    user.settle()
+    assert user.headline.startswith("A bug, never written: 512 of 1,024") and not user.problem
