@@ -73,7 +73,7 @@ class Banner(Card):
         self.device.setToolTip(tooltip(report.backend_reason or "Where these results were computed."))
         self.device.show()
         notes = list(report.notes)
-        if frame.inquiry and (output.wrong or output.varying):
+        if frame.inquiry and output.wants_tolerance:
             notes.insert(0, f"Smallest tolerance: {output.tolerances}.")
         self.notes.setText(" ".join(notes))
         self.notes.setVisible(bool(notes))

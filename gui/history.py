@@ -70,7 +70,7 @@ class HistoryView(QWidget):
         self.runs = [_RunColumn(f"Run {name}", colour) for name, colour in zip("AB", _COLOURS, strict=True)]
 
         self.plot = plot = still_plot()
-        plot.getAxis("left").setWidth(62)
+        plot.getAxis("left").setWidth(78)
         for side in ("left", "bottom"):
             plot.getAxis(side).setStyle(hideOverlappingLabels=False)
         name_axis(plot, "left", "accumulated error")

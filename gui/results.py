@@ -143,13 +143,14 @@ class Results(QSplitter):
                 self.show_run(output.outlier_runs[0])
 
     def _offer_tabs(self, frame: Frame) -> None:
-        has_terms = bool(frame.request or frame.curve)
+        has_terms = frame.has_terms
         offered = (has_terms, bool(frame.series), has_terms, has_terms or bool(frame.inquiry and frame.inquiry.kernel))
-        for number, shown in enumerate(offered):
-            if self.tabs.isTabVisible(number) != shown:
+        if offered != tuple(map(self.tabs.isTabVisible, range(len(offered)))):
+            keep = self.tabs.currentIndex()
+            for number, shown in enumerate(offered):
                 self.tabs.setTabVisible(number, shown)
-        if any(offered) and not offered[self.tabs.currentIndex()]:
-            self.tabs.setCurrentIndex(offered.index(True))
+            if any(offered):
+                self.tabs.setCurrentIndex(keep if offered[keep] else offered.index(True))
         self._lower.setVisible(any(offered))
         of = f"of {frame.curve.output} " if frame.curve and len(frame.report.outputs) > 1 else ""
         self.tabs.setTabText(0, f"Error {of}against loops".replace("&", "&&"))

@@ -222,7 +222,7 @@ class Window(QMainWindow):
             self.status.say("Cancelled. Press Space to go on.")
 
     def _rank(self) -> None:
-        if self.frame and (self.frame.request or self.frame.curve):
+        if self.frame and self.frame.has_terms:
             self.results.tabs.setCurrentWidget(self.results.board)
             self.engine.send(m.Rank())
         else:

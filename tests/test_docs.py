@@ -37,3 +37,8 @@ def test_the_tables_are_complete():
 def test_ci_runs_the_readmes_test_command():
     (command,) = re.findall(r"^python3 .*pytest$", (ROOT / "README.md").read_text(encoding="utf-8"), re.MULTILINE)
     assert command in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+
+
+def test_the_launch_file_shown_is_the_example():
+    shown = re.search(r"```toml\n(.*?)```", PAGES["your-own-kernel.md"], re.DOTALL)[1]
+    assert shown == (ROOT / "resources" / "examples" / "convolution.toml").read_text(encoding="utf-8")

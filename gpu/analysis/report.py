@@ -63,6 +63,12 @@ class OutputReport:
         overflowed = any(finding.kind == "overflow" for finding in self.findings)
         return self.wrong == 0 and self.fault is not True and not overflowed and not self.printed
 
+    @property
+    def wants_tolerance(self) -> bool:
+        """Whether a tolerance is a sensible answer to what was found. It is not to a bug, or to another order."""
+        reordered = any(finding.kind == "permutation" for finding in self.findings)
+        return bool(self.wrong or self.varying) and self.tolerances.atol != 0 and not (self.fault or reordered)
+
     def lines(self) -> list[str]:
         right = "yes" if self.correct else "unknown" if self.wrong is None or self.printed else "no"
         if self.wrong:
@@ -76,7 +82,7 @@ class OutputReport:
             f"Repeats: {steady}{repeats(self.runs, self.varying, self.printed)}",
             f"Right:   {right}",
         ]
-        if (self.wrong or self.varying) and self.tolerances.atol != 0:
+        if self.wants_tolerance:
             lines.append(f"Smallest tolerance: {self.tolerances}")
         if self.missing_adds is not None:
             lines.append(f"Counted: {counted(self.missing_adds, 'add')} missing")

@@ -15,6 +15,7 @@ from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.formats import Array
 
 _SHARED_WITHOUT_ASKING = 32 << 10  # bytes; safely below the limit of 48 kB, which static memory counts towards
+_NOT_READY = 600  # cudaErrorNotReady
 _HEAD_START_CYCLES = 1_000_000
 _CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
 
@@ -152,7 +153,10 @@ class Device:
 
     @_in_words()
     def idle(self) -> bool:
-        return bool(cupy.cuda.Stream.null.done)
+        if cupy.cuda.runtime.streamQuery(0) == _NOT_READY:
+            return False
+        self.wait()  # raises the error, if the work ended in one; CuPy's Stream.done would call that "not yet"
+        return True
 
     @_in_words()
     def milliseconds(self, operation: Callable[[], object]) -> float:

@@ -144,6 +144,7 @@ class Frame:
     run: int  # the one shown
     partial_loops: int | None  # the loops reached, while the first run is unfinished
     complete: bool  # the requested runs, the findings and the scan are all in
+    has_terms: bool  # so there is, or soon will be, a curve
     exhausted: bool  # there can be no more runs
     output: str
     shape: tuple[int, ...]
