@@ -67,12 +67,14 @@ def test_kernels_are_found_among_host_code_and_the_form_is_prefilled():
         ("ADD(p);", False),
         ("p[1] = (int)atomicAdd(p, 1);", True),
         ("p[ADD(p)] = 1;", True),
+        ("PUSH(p)", True),
         ("// x = atomicAdd(p, 1);\n", False),
     ],
 )
 def test_a_used_result_is_noticed(tmp_path, body, used):
+    push = "#define PUSH(p) { int slot = (int)atomicAdd(p, 1); p[slot] = 1; }\n" * ("PUSH" in body)
     launch = read_launch(
-        str(written(tmp_path, f"#define ADD(p) atomicAdd(p, 1)\n__global__ void k(int* p) {{ {body} }}"))
+        str(written(tmp_path, f"{push}#define ADD(p) atomicAdd(p, 1)\n__global__ void k(int* p) {{ {body}; *p = 1; }}"))
     )
     assert rewrite(Source(launch.source), launch).uses_results == used
 
@@ -141,6 +143,29 @@ def test_the_compiler_resolves_templates_and_typedefs(real, dtype):
             ("uint8", True, False),
             ("uint64", False, False),
         ]
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize(
+    "text",
+    [
+        "struct V { float x; void print() { std::cout << x; } }; KERNEL { V v{1}; atomicAdd(out, v.x); }",
+        "struct __align__(16) P { float x; }; KERNEL { atomicAdd(out, P{1}.x); }",
+        "typedef unsigned long uint64_t; KERNEL { atomicAdd(out, M_E * UINT32_MAX); }",
+        "const int out = from_the_host(); KERNEL { atomicAdd(out, 1); }",
+        "#if 0\n__global__ void k(int dead) {}\n#endif\nKERNEL { atomicAdd(out, 1); }",
+        "KERNEL { atomicAdd(out, 1); } __global__ void k(int* out) {}",
+        "namespace { __device__ double atomicAdd(double*, double v) { return v; } KERNEL { atomicAdd(out, 1); } }",
+        "#ifdef X\n#define B 1\n#else\n#define B 2\n#endif\nKERNEL { static_assert(B == 2); atomicAdd(out, B); }",
+    ],
+)
+def test_common_styles_compile_and_are_watched(tmp_path, text):
+    launch = read_launch(str(written(tmp_path, text.replace("KERNEL", "__global__ void k(float* out)"))))
+    assert (
+        launch.arguments[0].role == "accumulator"
+        and "ULPSCOPE_ADD(false" in rewrite(Source(launch.source), launch).text
+    )
+    assert build(Source(launch.source), launch, "sm_80", watched=True).slots[0].dtype == "float32"
 
 
 @pytest.mark.nvrtc
@@ -308,12 +333,34 @@ class TestOnTheGpu:
                 "__shared__ float s; s = 0; __syncthreads(); atomicAdd(&s, .1f); __syncthreads(); atomicAdd(out, s);",
                 "shared memory",
             ),
+            (
+                "if (blockIdx.x) return; atomicAdd(out, 1.f); __syncthreads(); if (!threadIdx.x) *out /= 256;",
+                "also changed",
+            ),
             ("atomicAdd(out, float(clock64()));", "differ from run to run"),
         ],
     )
     def test_no_exact_answer_is_claimed_for_what_was_not_watched(self, tmp_path, body, words):
         report = checked(written(tmp_path, f"__global__ void k(float* out) {{ {body} }}"))
         assert (report["outputs"]["out"]["wrong"], report["fault"]) == (None, None) and words in report["notes"][0]
+
+    @pytest.mark.parametrize(
+        "text",
+        [
+            "__global__ void k(const float* x, float* y) { THREAD y[i] = 2 * x[i] + y[i]; }",
+            "__device__ int next = 0; __global__ void k(int* out) { out[atomicAdd(&next, 1)] = 7; }",
+            "__global__ void k(int* ticket) { if (atomicAdd(ticket, 1) == 1023) *ticket = 0; }",
+        ],
+    )
+    def test_correct_idioms_raise_no_alarm(self, tmp_path, text):
+        assert checked(written(tmp_path, text.replace("THREAD", THREAD)))["fault"] is None
+
+    def test_a_fix_is_refused_if_the_kernel_reads_the_sum(self, tmp_path):
+        text = (
+            "__global__ void k(float* sum, float* out) { atomicAdd(sum, 1); __syncthreads(); out[threadIdx.x] = *sum; }"
+        )
+        done = lab.command("check", written(tmp_path, text, grid=[1]), "--strategy", "exact")
+        assert done.returncode == 2 and "the kernel reads it" in done.stderr
 
     def test_first_contents_and_unequal_loops_are_terms_too(self, tmp_path):
         text = "__global__ void k(int* out, int loops) { for (int n = 0; n < loops; ++n) atomicAdd(out + n, n); }"

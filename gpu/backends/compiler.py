@@ -35,6 +35,9 @@ def compile_named(
 ) -> tuple[bytes, list[str]]:
     """The machine code, and the symbol of each kernel or template instance named."""
     options = [*options, f"--gpu-architecture={architecture}"]
+    if tuple(nvrtc.nvrtcVersion()[1:]) >= (12, 9):
+        # NVRTC 13.0's own cache answers a request for --ftz=true with code that it compiled without.
+        options.append("--no-cache")
     for library in ("cudart", "cccl"):
         if headers := pathfinder.find_nvidia_header_directory(library):
             options.append(f"--include-path={headers}")

@@ -143,6 +143,10 @@ class Device:
             )
         kernel(grid, block, tuple(map(_packed, arguments)), shared_mem=shared)
 
+    def unload(self, cubin: bytes) -> None:
+        """Its variables will have their first values again when it is next launched."""
+        self._modules.pop(cubin, None)
+
     def allocate_exactly(self) -> None:
         """Go without CuPy's pool, in which an overrun lands in other valid memory."""
         cupy.cuda.set_allocator(None)

@@ -7,12 +7,21 @@ typedef short int16_t;
 typedef unsigned short uint16_t, ushort;
 typedef int int32_t;
 typedef unsigned uint32_t, uint;
-typedef long long int64_t;
-typedef unsigned long long uint64_t, uintptr_t;
+typedef decltype((char*)0 - (char*)0) int64_t;  // long or long long, as the platform has it
+typedef decltype(sizeof 0) uint64_t, uintptr_t;
 
 #define INT_MAX 2147483647
 #define INT_MIN (-INT_MAX - 1)
 #define UINT_MAX 4294967295u
+#define CHAR_BIT 8
+#define UCHAR_MAX 255
+#define USHRT_MAX 65535
+#define RAND_MAX INT_MAX
+#define INT32_MAX INT_MAX
+#define UINT32_MAX UINT_MAX
+#define LLONG_MAX 9223372036854775807ll
+#define INT64_MAX LLONG_MAX
+#define SIZE_MAX (~size_t(0))
 #define FLT_MAX 0x1.fffffep127f
 #define FLT_MIN 0x1p-126f
 #define FLT_EPSILON 0x1p-23f
@@ -20,6 +29,8 @@ typedef unsigned long long uint64_t, uintptr_t;
 #define DBL_MIN 0x1p-1022
 #define DBL_EPSILON 0x1p-52
 #define M_PI 3.14159265358979323846
+#define M_E 2.71828182845904523536
+#define M_SQRT2 1.41421356237309504880
 #define INFINITY __int_as_float(0x7f800000)
 #define NAN __int_as_float(0x7fc00000)
 
@@ -28,6 +39,7 @@ using ::int16_t; using ::int32_t; using ::int64_t; using ::int8_t; using ::size_
 using ::uint16_t; using ::uint32_t; using ::uint64_t; using ::uint8_t;
 using ::abs; using ::ceil; using ::cos; using ::exp; using ::fabs; using ::floor; using ::fma; using ::isnan;
 using ::log; using ::max; using ::min; using ::pow; using ::sin; using ::sqrt; using ::tanh;
+using ::atan2; using ::fmax; using ::fmin; using ::fmod; using ::isfinite; using ::isinf; using ::round; using ::tan;
 }
 
 struct __half;

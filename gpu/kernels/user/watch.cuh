@@ -17,7 +17,7 @@ struct Watched {
 
 struct Watch {
     i64 mode, buffer, element;  // the last two say what is logged or traced
-    u64* tally;                 // log entries, then integer and float adds to shared memory
+    u64* tally;                 // log entries; whether integers, then floats, went to shared memory; any floats
     i64 capacity;
     i64* keys;  // elements when logging, threads when tracing
     char *terms, *before;
@@ -44,6 +44,7 @@ __device__ T watched_add(int line, bool result_used, Perform perform, T* address
     constexpr int kind = Code<T>::value >> 2 & 7;
     constexpr bool is_float = kind != SIGNED && kind != UNSIGNED;
     if (__isShared(address)) watch.tally[1 + is_float] = 1;
+    if (is_float) watch.tally[3] = 1;
     for (int number = 0; number < MOST_BUFFERS; ++number) {
         const Watched& buffer = watch.buffers[number];
         const char* byte = reinterpret_cast<const char*>(address);

@@ -102,6 +102,8 @@ def _own_errors(log: str, source: Source, launch: KernelLaunch) -> str:
             shown.append(
                 f"{name}:{line}: {message.replace('ulpscope_own_add', 'atomicAdd')}\n    {''.join(written).strip()}"
             )
+    if any("is undefined" in error or "has no member" in error for error in shown):
+        shown.insert(0, "Device code here can use CUDA's own headers and common maths, but no other library.")
     if not shown and (errors := re.findall(r"error\s*: (.*)", log)):
         return f"{launch.kernel} does not compile. Check its template arguments and defines: {errors[0]}"
     return "\n".join([f"{source.files[0].name} does not compile.", *shown[:8]]) if shown else log

@@ -1,5 +1,7 @@
 """Sends the kernel's watched atomics to another strategy, with no edit to its source."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ulpscope.gpu.analysis.exact import ExactSum
@@ -16,10 +18,15 @@ from ulpscope.gpu.sources.kernel.watching import Watched
 from ulpscope.gpu.strategies import adding_strategy, strategies
 from ulpscope.gpu.terms import Terms
 
+if TYPE_CHECKING:
+    from ulpscope.gpu.backends.device import Argument
+
 
 def _refusal(fix: str, item: Bound, watched: Watched) -> str | None:
     if watched.used_at:
         return f"line {watched.used_at} uses the value that atomicAdd returns, and {fix} has none to give"
+    if watched.is_read:
+        return f"the kernel reads it, and under {fix} it stays zero until the end"
     if reason := watched.reason or strategies()[fix].refusal(format_of(item.values.dtype)):
         return reason
     if not format_of(item.values.dtype).is_float:
@@ -51,10 +58,11 @@ class Fix:
                 self.adders[item.name] = CudaAdder(program, np.zeros(item.values.size, np.int64), 1)
                 self.notes += fix.notes()
         self.built = build(source, rig.launch, gpu.architecture, fixes=fixes)
-        for number, (buffer, adder) in enumerate(self.adders.items()):
-            gpu.launch_compiled(
-                self.built.cubin, f"ulpscope_arm{number}", (1,), (1,), 0, [adder.struct, rig.buffers[buffer]]
-            )
+
+    def _arm(self) -> None:
+        for number, (name, adder) in enumerate(self.adders.items()):
+            arguments: list[Argument] = [adder.struct, self._rig.buffers[name]]
+            self._rig.gpu.launch_compiled(self.built.cubin, f"ulpscope_arm{number}", (1,), (1,), 0, arguments)
 
     def start(self) -> None:
         """Queue all the work of a run, for timing."""
@@ -67,5 +75,5 @@ class Fix:
 
     def run(self, prefill: int) -> dict[str, Array]:
         self._clear_and_finish()
-        results = self._rig.run(prefill, self.built, patience=10)
+        results = self._rig.run(prefill, self.built, patience=10, arm=self._arm)
         return results | {name: adder.read() for name, adder in self.adders.items()}

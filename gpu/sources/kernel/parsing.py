@@ -16,6 +16,9 @@ _COMMENT_OR_TEXT = re.compile(
     r"//(?:\\\n|[^\n])*|/\*.*?\*/|\"(?:\\.|[^\"\\\n])*\"|(?<!\w)'(?:\\.|[^'\\\n])*'", re.DOTALL
 )
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)[>\"]|pragma[ \t]+once).*$", re.MULTILINE)
+_DEAD = re.compile(
+    r"#if[ \t]+0[ \t]*$(?:(?!^[ \t]*#[ \t]*(?:if|elif)).)*?^[ \t]*#[ \t]*(endif|else)\b", re.MULTILINE | re.DOTALL
+)
 DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(\([^)\n]*\))?((?:\\\n|.)*)", re.MULTILINE)
 # The headers that NVRTC can use. All the others serve host code, or are stood in for by the prelude.
 _DEVICE_HEADER = re.compile(r"cuda_(fp|bf)\d+\.h|mma\.h|cuComplex\.h|math_constants\.h|cooperative_groups.*|cuda/.*")
@@ -54,6 +57,8 @@ def _flatten(path: Path, seen: list[Path]) -> str:
     # tree-sitter counts bytes, and only comments and strings have any use for more than ASCII.
     text, name = (re.sub(r"[^\x01-\x7f]", "?", part) for part in (text, path.name.replace('"', "")))
     text = _COMMENT_OR_TEXT.sub(lambda match: blanked(match[0]) if match[0][0] == "/" else match[0], text)
+
+    text = _DEAD.sub(lambda match: blanked(match[0]) if match[1] == "endif" else "#if 1" + blanked(match[0])[5:], text)
 
     def include(match: re.Match[str]) -> str:
         header = path.parent / (match[1] or "")
@@ -124,6 +129,7 @@ class Kernel:
     template: tuple[str, ...]  # its template parameters, as written
     parameters: tuple[Parameter, ...]
     body: str
+    declaration: Declaration
 
 
 class Source:
@@ -136,12 +142,15 @@ class Source:
         for match in DEFINE.finditer(self.code):
             self.macros[match[1]] = f"{self.macros.get(match[1], '')} {match[3]}"
             if not match[2] and re.fullmatch(r"-?\d[\w.+-]*", match[3].strip()):
-                self.constants.setdefault(match[1], match[3].strip())
+                self.constants[match[1]] = match[3].strip()
+        defined = [match[1] for match in DEFINE.finditer(self.code)]  # which of several holds is up to the #ifs
+        self.constants = {name: value for name, value in self.constants.items() if defined.count(name) == 1}
         # The parser cannot know that a macro stands for qualifiers, so it is not shown those.
         hidden = {name for name, body in self.macros.items() if words(body) and words(body) <= _QUALIFIERS}
         shown = re.sub(
             r"(?<!define )\b\w+\b", lambda word: blanked(word[0]) if word[0] in hidden else word[0], self.code
         )
+        shown = re.sub(r"\b__align__\s*\(\s*\w+\s*\)", lambda match: blanked(match[0]), shown)
         self.tree = Parser(Language(tree_sitter_cuda.language())).parse(shown.encode())
 
     def of(self, node: Node) -> str:
@@ -185,28 +194,30 @@ class Source:
                     node = node.named_children[-1]
                 yield Declaration(child, node, scope)
 
+    def parameters(self, item: Declaration) -> tuple[Parameter, ...]:
+        listed = item.function.child_by_field_name("parameters") if item.function else None
+        found = []
+        for number, node in enumerate(listed.named_children if listed else ()):
+            name = _innermost(node.child_by_field_name("declarator"))
+            if self.of(node) != "void":
+                found.append(
+                    Parameter(self.of(name) if name else f"argument{number + 1}", " ".join(self.of(node).split()))
+                )
+        return tuple(found)
+
     @cached_property
     def kernels(self) -> dict[str, Kernel]:
+        """Of overloaded ones, the first."""
         found: dict[str, Kernel] = {}
         for item in self.declarations:
-            function, body = item.function, item.node.child_by_field_name("body")
-            if function and body and item.name_nodes and "__global__" in self.header_words(item):
+            body = item.node.child_by_field_name("body")
+            if item.function and body and item.name_nodes and "__global__" in self.header_words(item):
                 header = (
                     item.whole.child_by_field_name("parameters") if item.whole.type == "template_declaration" else None
                 )
-                listed = function.child_by_field_name("parameters")
-                parameters = []
-                for number, node in enumerate(listed.named_children if listed else ()):
-                    name = _innermost(node.child_by_field_name("declarator"))
-                    if self.of(node) != "void":
-                        parameters.append(
-                            Parameter(
-                                self.of(name) if name else f"argument{number + 1}", " ".join(self.of(node).split())
-                            )
-                        )
-                name_text = item.scope + self.of(item.name_nodes[0])
+                name = item.scope + self.of(item.name_nodes[0])
                 template = tuple(self.of(node) for node in header.named_children) if header else ()
-                found.setdefault(name_text, Kernel(name_text, template, tuple(parameters), self.of(body)))
+                found.setdefault(name, Kernel(name, template, self.parameters(item), self.of(body), item))
         return found
 
     def kernel(self, instance: str) -> Kernel:

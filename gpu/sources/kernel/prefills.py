@@ -9,6 +9,7 @@ from ulpscope.gpu.analysis.answer import same
 from ulpscope.gpu.formats import Array, difference, format_of, quiet
 from ulpscope.gpu.sources.kernel.rig import NOT_A_NUMBER, PATTERN, ZERO, prefill_value
 
+_VALUES_PER_ENTRY = (1, 2, 3, 4)
 _REPEATS = 3  # with each finite prefill, so that a race is not taken for following it
 
 
@@ -41,6 +42,7 @@ def probe(run: Callable[[int], dict[str, Array]], roles: Mapping[str, str | None
         for prefill, group in ((ZERO, zero), (PATTERN, pattern), (NOT_A_NUMBER, [nan])):
             unwritten &= np.all([same(values, prefill_value(nan.dtype, prefill)) for values in group], axis=0)
         written = len(nan) - int(unwritten.sum())
-        counted = any(total == written and len(runs[0][other]) < len(nan) for other, total in counters.items())
-        found[name] = Probed(unwritten, _stale(zero, pattern, nan) & ~unwritten, counted and written > 0)
+        totals = [total for other, total in counters.items() if len(runs[0][other]) < len(nan)]
+        counted = any(written == total * width for total in totals for width in _VALUES_PER_ENTRY)
+        found[name] = Probed(unwritten, _stale(zero, pattern, nan) & ~unwritten, counted)
     return found

@@ -1,6 +1,7 @@
 """The user's buffers on the device, between guard zones, and launching their kernel on them."""
 
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ulpscope.gpu.errors import TimeLimitError
 from ulpscope.gpu.formats import Array, format_of
 from ulpscope.gpu.kernel_launch import KernelLaunch
-from ulpscope.gpu.sources.kernel.arguments import Bound, bind
+from ulpscope.gpu.sources.kernel.arguments import bind
 from ulpscope.gpu.sources.kernel.building import Built
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ def prefill_value(dtype: np.dtype[np.generic], prefill: int) -> Array:
 class Rig:
     def __init__(self, gpu: "Device", launch: KernelLaunch, built: Built, guarded: bool = True) -> None:
         self.gpu, self.launch, self.built = gpu, launch, built
+        self.has_globals = False  # so that each run needs the module loaded afresh
         self.arguments = bind(launch, built.slots)
         self._writable = {slot.name for slot in built.slots if not slot.const}
         self.results = [item for item in self.arguments if item.role in ("accumulator", "output")]
@@ -57,26 +59,28 @@ class Rig:
         """Queue one run. `launch` may differ from the rig's own in its loops and launches."""
         values = {item.name: item.value for item in launch.arguments}
 
-        def argument(item: Bound) -> "Buffer | Array":
-            return (
-                self.buffers[item.name]
-                if item.role
-                else np.array([values[item.name]], item.values.dtype)
-                if item.name == launch.loops
-                else item.values
-            )
-
-        arguments = [argument(item) for item in self.arguments]
+        arguments = [self.buffers.get(item.name, item.values) for item in self.arguments]
+        for number, item in enumerate(self.arguments):
+            if item.name == launch.loops and not item.role:
+                arguments[number] = np.array([values[item.name]], item.values.dtype)
         for _ in range(launch.launches):
             self.gpu.launch_compiled(
                 built.cubin, built.symbol, launch.grid, launch.block, launch.shared_memory, arguments
             )
 
     def run(
-        self, prefill: int, built: Built | None = None, launch: KernelLaunch | None = None, patience: float = 1
+        self,
+        prefill: int,
+        built: Built | None = None,
+        launch: KernelLaunch | None = None,
+        patience: float = 1,
+        arm: Callable[[], None] = lambda: None,
     ) -> dict[str, Array]:
-        """The accumulators and outputs, flat."""
+        """The accumulators and outputs, flat. `arm` is called when all else is ready."""
         self.reset(prefill)
+        if self.has_globals:
+            self.gpu.unload((built or self.built).cubin)
+        arm()
         limit = self.launch.time_limit * patience
         deadline = time.monotonic() + limit
         self.start(built or self.built, launch or self.launch)

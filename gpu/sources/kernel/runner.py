@@ -50,11 +50,12 @@ class _Runner:
         self._launch, self._source = launch, Source(launch.source)
         self._rig = rig = open_rig(launch, self._source)
         self._rewritten = rewrite(self._source, launch)
+        rig.has_globals = self._rewritten.has_globals
         self._prefills = itertools.cycle(PREFILLS)
         rig.run(ZERO)  # a fault or a hang shows here, in the kernel as it was written
         roles = {item.name: item.role for item in rig.arguments}
         self._probed = probe(rig.run, roles) if {"output", "scratch"} & set(roles.values()) else {}
-        self._watcher = Watcher(rig, self._source, self._rewritten)
+        self._watcher = Watcher(rig, self._source)
         self._watched = {item: self._watcher.watch(item) for item in self._watcher.accumulators}
         self._fix = Fix(rig, self._source, self._watched) if launch.fix != "none" else None
 
@@ -78,9 +79,7 @@ class _Runner:
 
     def describe(self) -> p.Prepared:
         rig, fix, rewritten = self._rig, self._fix, self._rewritten
-        notes = [
-            f"{name} is __constant__ and is filled by host code, so here it holds zeros." for name in rewritten.unfilled
-        ]
+        notes = [f"{name} starts from zeros here, since no host code fills it." for name in rewritten.unfilled]
         notes += [
             f"{item.name} has no exact answer: {seen.reason}." for item, seen in self._watched.items() if seen.reason
         ]
@@ -97,9 +96,10 @@ class _Runner:
             buffers[item.name] = replace(known, fixed=fixed, usual=Packed.of(usual[item.name]) if usual else None)
         kernel_ms = fixed_ms = None
         if fix:
+            fix.run(ZERO)
             kernel_ms = median_milliseconds(rig.gpu, lambda: rig.start(rig.built, rig.launch), lambda: rig.reset(ZERO))
             fixed_ms = median_milliseconds(rig.gpu, fix.start, lambda: rig.reset(ZERO))
-        order_free = not (rewritten.uses_results or rewritten.other_atomics)
+        order_free = not (rewritten.uses_results or rewritten.other_atomics or self._watcher.saw_floats)
         return p.Prepared(rig.gpu.name, buffers, (*notes, *(fix.notes if fix else ())), order_free, kernel_ms, fixed_ms)
 
     def run(self) -> p.Ran:
@@ -110,7 +110,7 @@ class _Runner:
     def trace(self, buffer: str, element: int) -> p.Logged:
         item = next(item for item in self._watched if item.name == buffer)
         seen = self._watcher.sight(item, TRACE, capacity=MOST_ADDS, element=element)
-        ends = (values[element : element + 1] for values in (item.values.ravel(), seen.result))
+        ends = (values[element : element + 1] for values in (item.values.ravel(), seen.results[buffer]))
         flushes = item.values.dtype == np.float32 and not self._rewritten.own_add
         threads, terms, before, start, result = map(Packed.of, (seen.keys, seen.terms, seen.before, *ends))
         return p.Logged(threads, terms, before, start, result, seen.logged, flushes)
