@@ -150,6 +150,8 @@ def test_the_compiler_resolves_templates_and_typedefs(real, dtype):
     "text",
     [
         "struct V { float x; void print() { std::cout << x; } }; KERNEL { V v{1}; atomicAdd(out, v.x); }",
+        "struct V { __host__ void fill() { cudaMalloc(0, 4); } }; KERNEL { V v; atomicAdd(out, 1); }",
+        "#include <cooperative_groups.h>\nKERNEL { atomicAdd(out, cooperative_groups::this_grid().size()); }",
         "struct __align__(16) P { float x; }; KERNEL { atomicAdd(out, P{1}.x); }",
         "typedef unsigned long uint64_t; KERNEL { atomicAdd(out, M_E * UINT32_MAX); }",
         "const int out = from_the_host(); KERNEL { atomicAdd(out, 1); }",

@@ -203,10 +203,11 @@ class Diagnosis:
         causes.claim(Cause.STALLED, absorbs & (low <= self._plateau) & (self._plateau <= high))
 
         # Among many elements, some will by luck have had only replays far better than a run. They are
-        # allowed what the replays of all elements show to be usual, up to four roundings.
-        rounding = one_rounding(exact, register, self._problem.loops)
+        # allowed what the replays of all elements show to be usual, up to √n of the largest roundings.
+        adds = np.maximum(exact.nonzero * float(self._problem.loops), 16)
+        rounding = one_rounding(exact, register, self._problem.loops) * np.sqrt(adds)
         usual = np.nanmax(self._replay_error / rounding, initial=0)
-        allowed = np.maximum(_REPLAY_MARGIN * self._replay_error, min(_REPLAY_MARGIN * usual, 4) * rounding)
+        allowed = np.maximum(_REPLAY_MARGIN * self._replay_error, min(_REPLAY_MARGIN * usual, 1) * rounding)
         explained = stats.worst_error <= allowed
         # A replay that stalled errs hugely, but only one way. It explains what lies between it and the answer.
         reached = np.stack([low, high]).astype(np.float64) / self._plateau

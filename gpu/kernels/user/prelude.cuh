@@ -7,8 +7,8 @@ typedef short int16_t;
 typedef unsigned short uint16_t, ushort;
 typedef int int32_t;
 typedef unsigned uint32_t, uint;
-typedef decltype((char*)0 - (char*)0) int64_t;  // long or long long, as the platform has it
-typedef decltype(sizeof 0) uint64_t, uintptr_t;
+typedef long long int64_t;  // as CUDA's own headers have it under NVRTC
+typedef unsigned long long uint64_t, uintptr_t;
 
 #define INT_MAX 2147483647
 #define INT_MIN (-INT_MAX - 1)

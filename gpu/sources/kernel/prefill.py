@@ -47,10 +47,10 @@ def _argument(source: Source, kernel: Kernel, parameter: Parameter) -> Argument:
     stores = len(re.findall(rf"{element}=(?!=)", kernel.body))
     updates = len(re.findall(rf"{element}(?:[-+*/|&^]=|\+\+|--)", kernel.body))
     escapes = uses - sum(not text.lstrip().startswith("&") for text in re.findall(element, kernel.body))
-    if re.match(r"[^*]*\bconst\b", parameter.declared) or not (stores or updates or escapes):
+    if re.match(r"[^*]*\bconst\b", parameter.declared) or (uses and not (stores or updates or escapes)):
         return buffer(role="input", contents="uniform")
     # Only what is never read can be prefilled at will. The rest starts from its contents, as an accumulator does.
-    return buffer(role="output" if stores == uses else "accumulator")
+    return buffer(role="output" if 0 < stores == uses else "accumulator")
 
 
 def prefill(source: Source, name: str | None = None) -> KernelLaunch:

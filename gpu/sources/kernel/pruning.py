@@ -16,6 +16,8 @@ def names(source: Source, item: Declaration) -> set[str]:
 
 
 def _is_for_host(source: Source, item: Declaration) -> bool:
+    if item.node.type == "type_definition":  # the prelude has these, perhaps spelled another way
+        return bool(names(source, item) & {"int64_t", "uint64_t"})
     if item.node.type not in ("function_definition", "declaration", "expression_statement", "ERROR"):
         return False
     header, shape = source.header_words(item), item.node.child_by_field_name("type")
@@ -23,20 +25,20 @@ def _is_for_host(source: Source, item: Declaration) -> bool:
     return not (header & _ON_DEVICE or constant or (not item.function and shape and shape.child_by_field_name("body")))
 
 
-def host_members(source: Source, item: Declaration) -> Iterator[Node]:
-    """The bodies of a struct's functions that are not for the device."""
+def host_members(source: Source, item: Declaration) -> Iterator[tuple[Node, Node]]:
+    """A struct's functions that are not for the device, and their bodies."""
     for node in descendants(item.node):
         body, parent = node.child_by_field_name("body"), node.parent
         if node.type == "function_definition" and body and parent and parent.type == "field_declaration_list":
             start = node.prev_sibling.end_byte if node.prev_sibling else node.start_byte
             if not source.reach(source.code[start : body.start_byte]) & _ON_DEVICE:
-                yield body
+                yield node, body
 
 
 def _mentions(source: Source, item: Declaration) -> set[str]:
     """A parameter hides any global of the same name."""
     text = source.of(item.whole)
-    for body in host_members(source, item):
+    for _, body in host_members(source, item):
         text = text.replace(source.of(body), "")
     return source.reach(text) - {parameter.name for parameter in source.parameters(item)}
 

@@ -80,10 +80,9 @@ def rewrite(source: Source, launch: KernelLaunch) -> Rewritten:
             edits.append((item.name_nodes[0].start_byte, item.name_nodes[0].end_byte, "ulpscope_own_add"))
             edits.append((end, end, " using ::ulpscope_own_add;"))
         else:
-            edits += [
-                (body.start_byte + 1, body.end_byte - 1, blanked(source.of(body)[1:-1]))
-                for body in host_members(source, item)
-            ]
+            for member, body in host_members(source, item):  # emptied, since the struct may be unusable without it
+                header = source.code[member.start_byte : body.start_byte].replace("__host__", "")
+                edits.append((member.start_byte, member.end_byte, f"{header}{{{blanked(source.of(body))}}}"))
     for match in (*DEFINE.finditer(source.code), *_UNDEF.finditer(source.code)):
         if match[1] in launch.defines:
             edits.append((*match.span(), blanked(match[0])))
