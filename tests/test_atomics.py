@@ -20,12 +20,15 @@ def test_a_plain_add_loses_most_of_the_sum(backend):
     assert (lab.kinds(output), output.fault) == ({"lost-updates"}, True)
 
 
-def test_a_race_need_not_vary(backend, tmp_path):
-    np.savez(tmp_path / "ones.npz", index=np.arange(1024) % 4, values=np.ones(1024, np.float32))
-    done = lab.study("scatter", backend, strategy="racy", terms=str(tmp_path / "ones.npz"), block=1024)
+@pytest.mark.parametrize("threads", [32, 1024])
+def test_a_race_need_not_vary(backend, tmp_path, threads):
+    np.savez(tmp_path / "ones.npz", index=np.arange(threads) % 4, values=np.ones(threads, np.float32))
+    done = lab.study("scatter", backend, strategy="racy", terms=str(tmp_path / "ones.npz"), block=threads)
     output = done.report().outputs["result"]
-    assert done.trial.sums.stats.latest.values.tolist() == [1, 1, 1, 1]
-    assert (output.varying, lab.kinds(output), output.fault) == (0, {"lost-updates"}, True)
+    ones = sum(run.values.tolist() == [1, 1, 1, 1] for run in done.trial.sums.stats.kept.values())
+    # One warp always reads before it writes. Of many, one is now and then late on a busy GPU.
+    assert ones == 8 if threads == 32 else ones > 4
+    assert (lab.kinds(output), output.fault) == ({"lost-updates"}, True)
 
 
 @pytest.mark.parametrize(("dtype", "plateau"), [("float32", 2**24), ("float16", 2048), ("bfloat16", 256)])

@@ -104,7 +104,8 @@ def test_a_flush_is_what_was_dropped(backend):
 @pytest.mark.parametrize("options", [{"size": 1000, "loops": 5000}, {"size": MOST_ADDS + 100_000}])
 def test_a_long_history_is_cut_and_says_so(backend, options):
     _, history = histories("reduction", backend, element=0, data="normal", **options)
-    assert 0.7 * MOST_ADDS < len(history) <= MOST_ADDS and history.replayed
+    # A full log lacks some adds of the threads that were in flight, and a GPU holds some 270,000 of those.
+    assert MOST_ADDS // 2 < len(history) <= MOST_ADDS and history.replayed
     assert "cut from" in history.summary()[-1]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ulpscope.gpu.backends.compiler import cached_cubin, nvrtc_version
+from ulpscope.gpu.backends.compiler import cached_cubin
 from ulpscope.gpu.backends.source import delay_source
 from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.formats import Array
@@ -94,7 +94,6 @@ class Device:
         device = cupy.cuda.Device()
         self.name: str = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
         self.architecture = f"sm_{device.compute_capability}"
-        self.compiler = f"NVRTC {nvrtc_version()}"
         self._modules: dict[str | bytes, Any] = {}
         self._kernels: dict[tuple[str, str], Any] = {}
         device.use()
