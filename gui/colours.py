@@ -20,7 +20,7 @@ MARKS = {
     Mark.ZERO: ("#06080c", "exactly 0"),
     Mark.MISPLACED: ("#ff2a2a", "doubled"),
     Mark.UNWRITTEN: ("#9a8a6a", "unwritten"),
-    Mark.INFINITE: ("#3df5ff", "infinite"),
+    Mark.INFINITE: ("#2cb5c4", "infinite"),
     Mark.NAN: ("#ff3df0", "NaN"),
 }
 # The colour map and the part of it used. The darkest ends would be mistaken for "exactly 0".

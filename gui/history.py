@@ -11,22 +11,21 @@ from ulpscope.gpu.analysis.steps import ROWS_EITHER_SIDE, Add, Steps, Traced
 from ulpscope.gpu.words import brief
 from ulpscope.gui.significands import Significands
 from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import ElidedLabel, column, explained, holding, label, name_axis, row, still_plot
+from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, label, name_axis, row, still_plot
 
-_COLUMNS = {"step": 3, "thread": 3, "before": 5, "term": 5, "after": 5, "dropped": 5}  # and their shares of the width
+_COLUMNS = {"step": 3, "thread": 4, "before": 5, "term": 5, "after": 5, "dropped": 5}  # and their shares of the width
 _LANDMARKS = ("first inexact", "same old value", "orders part", "sums part")
 _COLOURS = (THEME.warning, THEME.accent)
 _PLAY_MS = 160
 
 
-class _RunColumn(QWidget):
+class _RunColumn(Card):
     def __init__(self, title: str, colour: str) -> None:
         super().__init__()
         name, self.marks = label(title, "title"), ElidedLabel()
         name.setStyleSheet(f"color: {colour}")
         self.significands, self.summary = Significands(), label(role="small", wrap=True)
         self.summary.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self.summary.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.cells = [
             [ElidedLabel("current" if line == ROWS_EITHER_SIDE else "small", 8) for _ in _COLUMNS]
             for line in range(2 * ROWS_EITHER_SIDE + 1)
@@ -41,7 +40,7 @@ class _RunColumn(QWidget):
                 table.addWidget(cells[at], line + 1, at)
         layout = column(row(name, self.marks, None, spacing=12), self.significands, table, self.summary, spacing=3)
         layout.setStretch(3, 1)
-        self.setLayout(layout)
+        self.scroll_through(layout)
 
     def show_add(self, add: Add | None) -> None:
         self.significands.show_add(add)
@@ -135,7 +134,7 @@ class HistoryView(QWidget):
             )
         absorbed = traced.outlines[0].starts[traced.outlines[0].absorbed > 0] + 1
         self._absorbed.setData(absorbed, np.full(len(absorbed), low / unit - 0.1))
-        self.plot.setRange(xRange=(1, max(length, 2)), yRange=(low / unit - 0.15, high / unit + 0.25), padding=0.06)
+        self.plot.setRange(xRange=(1, max(length, 2)), yRange=(low / unit - 0.15, high / unit + 0.25), padding=0.1)
         self.plot.getAxis("left").setTicks(
             [
                 [

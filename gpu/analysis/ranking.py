@@ -62,7 +62,7 @@ class Board(Origin):
     def advice(self, need: str) -> str:
         if not (name := self.recommended[need]):
             return f"No strategy is {NEEDS[need]} here."
-        caveat = "" if self.backend == "cuda" else " (in the CPU model; a GPU will rank them differently)"
+        caveat = "" if self.backend == "cuda" else " (by the CPU model, not a GPU)"
         return f"Fastest that is {NEEDS[need]} for these terms and loops: {name}{caveat}."
 
     def unmet(self, requirement: str) -> str | None:
