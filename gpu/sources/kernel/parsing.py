@@ -33,7 +33,8 @@ _QUALIFIERS = {
     "__restrict__",
 }
 _GROUPS = ("translation_unit", "declaration_list", "namespace_definition", "linkage_specification")
-_NAMES = ("identifier", "type_identifier", "field_identifier", "operator_name")
+# The grammar takes a name such as uint64_t for a primitive type even where a typedef declares it.
+_NAMES = ("identifier", "type_identifier", "field_identifier", "operator_name", "primitive_type")
 
 
 def words(text: str) -> set[str]:
