@@ -132,3 +132,10 @@ def test_the_board(backend):
     for need, name in board.recommended.items():
         assert rows[name].milliseconds == min(row.milliseconds for row in rows.values() if need in row.meets)
         assert "add_terms" in rows[name].source
+
+
+def test_the_board_leaves_out_what_would_take_too_long(monkeypatch):
+    monkeypatch.setattr("ulpscope.gpu.board._FIRST_LOOK_SECONDS", 0.1)
+    board = finish(compare_strategies(lab.request(runs=1, loops=10**12, dtype="float64")))
+    assert board.refused["racy"].startswith("racy was left out: it could take ")
+    assert {"fixed", "tree", "exact"} <= {row.strategy for row in board.strategies}

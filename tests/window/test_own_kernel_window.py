@@ -72,3 +72,11 @@ def test_the_next_run_works_after_a_kernel_fails(open_window, name, words):
     user.window.opener.take(make_inquiry([str(EXAMPLES / "half_written.toml")]))
     user.settle()
     assert user.headline.startswith("A bug, never written: 512 of 1,024") and not user.problem
+
+
+def test_a_source_named_at_the_start_opens_the_form(open_window):
+    user = open_window(subject=make_inquiry([str(EXAMPLES / "bugs.cu")], backend="cpu"))
+    form = user.window.findChild(LaunchForm)
+    assert form.isVisible() and form.kernel.choices == ("histogram", "half_written", "slow", "traps")
+    user.choose(form.kernel, "half_written")
+    assert [row.role.value() for row in form.rows] == ["input", "output", "scalar"]
