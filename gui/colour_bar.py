@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.analysis.maps import Mark
-from ulpscope.gpu.engine.messages import Map
+from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.words import brief
 from ulpscope.gui.colours import MARKS, Scale, ramp
 from ulpscope.gui.theme import THEME

@@ -9,7 +9,7 @@ import pyqtgraph as pg
 from PySide6.QtGui import QColor
 
 from ulpscope.gpu.analysis.maps import Mark
-from ulpscope.gpu.engine.messages import Map
+from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.formats import Array, quiet
 
 # None of these occurs in a colour map, and they differ from each other in lightness as well as hue.

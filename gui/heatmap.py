@@ -8,7 +8,7 @@ from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QTransform
 
 from ulpscope.gpu.analysis.maps import Mark
-from ulpscope.gpu.engine.messages import Map
+from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.words import brief
 from ulpscope.gui.theme import THEME

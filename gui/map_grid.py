@@ -7,7 +7,8 @@ from PySide6.QtCore import QRectF, Signal
 from PySide6.QtWidgets import QGridLayout, QSpinBox, QWidget
 
 from ulpscope.gpu.analysis.maps import FIRST_LOSS, TWO_RUNS
-from ulpscope.gpu.engine.messages import PANELS, Frame, Map
+from ulpscope.gpu.engine.messages import PANELS, Frame
+from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.words import brief
 from ulpscope.gui.colour_bar import KEY_WIDTH, ColourBar
 from ulpscope.gui.colours import Scale

@@ -6,6 +6,7 @@ from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.analysis.report import Report, Threshold
 from ulpscope.gpu.analysis.steps import Steps, Traced
+from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.request import Inquiry, Request
@@ -89,29 +90,6 @@ class Seek:
 @dataclass(frozen=True)
 class Drawn:
     """The latest frame has been taken, so another may follow."""
-
-
-@dataclass(frozen=True, eq=False)
-class Map:
-    """A layer at screen size. Each cell shows the worst of the `stride` × `stride` elements under it."""
-
-    title: str
-    mode: str
-    modes: tuple[str, ...]
-    values: Array
-    marks: Array
-    elements: Array  # which element that is, or −1
-    left: int
-    top: int
-    stride: int
-    scale: str
-    low: float  # of all the ordinary values, in view or not
-    high: float
-    typical: float  # their median size
-    unit: str
-    note: str
-    legend: dict[int, str]
-    frontier: int | None
 
 
 @dataclass(frozen=True, eq=False)

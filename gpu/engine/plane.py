@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from ulpscope.gpu.analysis.maps import Layer, Mark
-from ulpscope.gpu.engine.messages import Map, View
+from ulpscope.gpu.engine.messages import View
+from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.formats import Array, quiet
 
 _MOST_PIXELS = 2048
