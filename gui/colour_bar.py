@@ -5,10 +5,11 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
-from ulpscope.gpu.analysis.maps import Mark
-from ulpscope.gpu.engine.picture import Map
+from ulpscope.gpu.analysis.layers import Mark
+from ulpscope.gpu.analysis.picture import SHADES, Map
+from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.words import brief
-from ulpscope.gui.colours import MARKS, Scale, ramp
+from ulpscope.gui.colours import MARKS, ramp
 from ulpscope.gui.theme import THEME
 from ulpscope.gui.widgets import small_font
 
@@ -20,16 +21,16 @@ class ColourBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.setFixedWidth(KEY_WIDTH)
-        self._shown: tuple[Map, Scale] | None = None
+        self._shown: Map | None = None
 
-    def show_key(self, shown: Map, scale: Scale) -> None:
-        self._shown = shown, scale
+    def show_key(self, shown: Map) -> None:
+        self._shown = shown
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if not self._shown:
             return
-        shown, scale = self._shown
+        shown, scale = self._shown, self._shown.scale
         with QPainter(self) as painter:
             painter.setFont(small_font())
             has_ramp, top = Mark.ORDINARY in shown.legend, 24 if shown.unit else 7
@@ -69,7 +70,7 @@ class ColourBar(QWidget):
 
     def _paint_ramp(self, painter: QPainter, scale: Scale, bar: QRectF) -> None:
         pixels = ramp(scale.kind)[::-1].tobytes()
-        painter.drawImage(bar, QImage(pixels, 1, 256, QImage.Format.Format_RGBA8888))
+        painter.drawImage(bar, QImage(pixels, 1, SHADES, QImage.Format.Format_RGBA8888))
         taken: list[float] = []
         for tick in scale.ticks() if scale.kind != "category" else ():
             y = bar.bottom() - float(scale.position(np.array(tick))) * bar.height()

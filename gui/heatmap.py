@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 import pyqtgraph as pg
+from pyqtgraph.Qt.internals import PrimitiveArray
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QTransform
 
-from ulpscope.gpu.analysis.maps import Mark
-from ulpscope.gpu.engine.picture import Map
+from ulpscope.gpu.analysis.layers import Mark
+from ulpscope.gpu.analysis.picture import OUTSIDE, SHADES, Map
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.words import brief
 from ulpscope.gui.theme import THEME
@@ -24,8 +25,7 @@ def frontier_lines(shown: Map) -> Array:
     """The edges, as x1, y1, x2, y2 in map cells, between the cells that the loops have passed and the rest."""
     if shown.frontier is None:
         return np.zeros((0, 4))
-    counted = (shown.marks == Mark.ORDINARY) | (shown.marks == Mark.ZERO)
-    passed = counted & (shown.values < shown.frontier if shown.mode == "guaranteed" else shown.values <= shown.frontier)
+    passed = np.unpackbits(shown.passed, count=shown.shades.size).reshape(shown.shades.shape)
     y, x = np.nonzero(passed[1:] != passed[:-1])
     across = np.stack([x, y + 1, x + 1, y + 1], axis=1)
     y, x = np.nonzero(passed[:, 1:] != passed[:, :-1])
@@ -51,7 +51,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
         self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
         self.setMinimumSize(90, 90)
         self.setAcceptDrops(False)  # they are the window's
-        self._frontier: list[QLineF] = []
+        self._frontier = PrimitiveArray(QLineF, 4)
         self._crosshair: Cell | None = None
         self._pin: Cell | None = None
         self._pressed_at = QPointF()
@@ -59,9 +59,11 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
     def show_map(self, shown: Map, image: Array, pin: Cell | None) -> None:
         self.shown, self._pin = shown, pin
         self.image.setImage(image, autoLevels=False, levels=None)
-        self.image.setRect(shown.left, shown.top, image.shape[1] * shown.stride, image.shape[0] * shown.stride)
-        lines = frontier_lines(shown)[:_MOST_FRONTIER_LINES] * shown.stride + (shown.left, shown.top) * 2
-        self._frontier = [QLineF(*line) for line in lines.tolist()]
+        cells = shown.cells
+        self.image.setRect(cells.left, cells.top, cells.width * cells.stride, cells.height * cells.stride)
+        lines = frontier_lines(shown)[:_MOST_FRONTIER_LINES]
+        self._frontier.resize(len(lines))
+        self._frontier.ndarray()[:] = lines * cells.stride + (cells.left, cells.top) * 2
         self.viewport().update()
 
     def show_crosshair(self, cell: Cell | None) -> None:
@@ -75,11 +77,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
         return transform
 
     def element_at(self, cell: Cell) -> int:
-        if shown := self.shown:
-            y, x = (cell[0] - shown.top) // shown.stride, (cell[1] - shown.left) // shown.stride
-            if 0 <= y < shown.elements.shape[0] and 0 <= x < shown.elements.shape[1]:
-                return int(shown.elements[y, x])
-        return -1
+        return self.shown.element_at(*cell) if self.shown else -1
 
     def _cell_under(self, event: QMouseEvent) -> Cell:
         point = self.to_pixels().inverted()[0].map(event.position())
@@ -123,26 +121,28 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
             return
         transform = self.to_pixels()
         with QPainter(self.viewport()) as painter:
-            if shown.stride == 1 and transform.m11() >= _LABELLED_CELL and not shown.note:
+            if shown.values.size and transform.m11() >= _LABELLED_CELL and not shown.note:
                 self._paint_values(painter, shown, transform)
             self._paint_lines(painter, transform)
             if shown.note:
                 self._paint_note(painter, shown.note)
 
     def _paint_values(self, painter: QPainter, shown: Map, transform: QTransform) -> None:
-        size, visible = transform.m11(), self.box.viewRect().translated(-shown.left, -shown.top)
+        down, across = shown.values_at
+        left, top = shown.cells.left + across, shown.cells.top + down
+        size, visible = transform.m11(), self.box.viewRect().translated(-left, -top)
         painter.setFont(small_font(int(np.clip(size / 6, 9, 14))))
         fits, (height, width) = painter.fontMetrics().horizontalAdvance, shown.values.shape
         for y in range(max(int(visible.top()), 0), min(int(visible.bottom()) + 1, height)):
             for x in range(max(int(visible.left()), 0), min(int(visible.right()) + 1, width)):
-                if shown.marks[y, x] < Mark.ZERO:
+                if (shade := shown.shades[y + down, x + across]) == OUTSIDE or SHADES <= shade < SHADES + Mark.ZERO:
                     continue
                 value = float(shown.values[y, x])
                 whole = [f"{value:.0f}"] if value.is_integer() and abs(value) < 2**53 else []
                 texts = [*whole, *(brief(value, digits) for digits in (7, 5, 3, 2, 1))]
-                bright = self.image.image[y, x, :3] @ np.array([0.3, 0.6, 0.1]) > _BRIGHT
+                bright = self.image.image[y + down, x + across, :3] @ np.array([0.3, 0.6, 0.1]) > _BRIGHT
                 painter.setPen(QColor("black" if bright else "white"))
-                cell = transform.mapRect(QRectF(x + shown.left, y + shown.top, 1, 1))
+                cell = transform.mapRect(QRectF(x + left, y + top, 1, 1))
                 painter.drawText(
                     cell, Qt.AlignmentFlag.AlignCenter, next((text for text in texts if fits(text) < size - 3), "")
                 )
@@ -157,7 +157,7 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
         bold = transform.m11() >= 5 and len(self._frontier) < 200
         for colour, width in ((QColor(0, 0, 0, 120), 5), (QColor("white"), 3)) if bold else ((QColor("white"), 1),):
             stroke(colour, width)
-            painter.drawLines(self._frontier)
+            painter.drawLines(*self._frontier.drawargs())
         if self._crosshair:
             bounds, (y, x) = (self.image.mapRectToParent(self.image.boundingRect()), np.add(self._crosshair, 0.5))
             stroke(QColor(255, 255, 255, 110), 1)

@@ -7,11 +7,11 @@ from PySide6.QtCore import QRectF, Signal
 from PySide6.QtWidgets import QGridLayout, QSpinBox, QWidget
 
 from ulpscope.gpu.analysis.maps import FIRST_LOSS, TWO_RUNS
+from ulpscope.gpu.analysis.picture import Map
 from ulpscope.gpu.engine.messages import PANELS, Frame
-from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.words import brief
 from ulpscope.gui.colour_bar import KEY_WIDTH, ColourBar
-from ulpscope.gui.colours import Scale
+from ulpscope.gui.colours import paint
 from ulpscope.gui.fields import Entry
 from ulpscope.gui.heatmap import Cell, Heatmap
 from ulpscope.gui.histogram import HistogramView
@@ -28,7 +28,6 @@ class MapPanel(Card):
         self.mode.setSizeAdjustPolicy(Chooser.SizeAdjustPolicy.AdjustToContents)
         self.mode.hide()
         self.heatmap, self.key = Heatmap(), ColourBar()
-        self.scale: Scale | None = None
         self._side = column(self.key)
         header = holding(row(self.title, None, self.mode))
         header.setFixedHeight(26)
@@ -41,14 +40,11 @@ class MapPanel(Card):
         widget.show()
 
     def show_map(self, shown: Map, pin: Cell | None) -> None:
-        before = self.heatmap.shown
-        steady = self.scale and before and (before.mode, before.unit) == (shown.mode, shown.unit)
-        self.scale = self.scale.following(shown) if steady and self.scale else Scale.fitting(shown)
         self.title.setText(shown.title)
         self.mode.offer(shown.modes, shown.mode)
         self.mode.setVisible(len(shown.modes) > 1)
-        self.heatmap.show_map(shown, self.scale.paint(shown), pin)
-        self.key.show_key(shown, self.scale)
+        self.heatmap.show_map(shown, paint(shown), pin)
+        self.key.show_key(shown)
 
 
 class MapGrid(QWidget):

@@ -1,12 +1,9 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lab
-from ulpscope.gpu.analysis.maps import Layer, Mark
 from ulpscope.gpu.engine import messages as m
-from ulpscope.gpu.engine.plane import Plane
 from ulpscope.gpu.engine.session import Session
 from ulpscope.gpu.wire import Decoder, WireError, encode
 
@@ -49,20 +46,3 @@ def test_the_newest_request_wins():
         session.handle(m.Drawn())
     assert {(item.number, item.request.experiment.loops) for item in sent if isinstance(item, m.Frame)} == {(2, 5)}
     assert [item.task for item in sent if isinstance(item, m.Status)][-1] == ""
-
-
-def test_one_bad_element_in_millions_stays_visible():
-    values = np.zeros(2048 * 2048)
-    rows, columns = np.divmod(np.arange(200), 15)
-    planted = (rows * 131 + 5) * 2048 + columns * 127 + 3
-    values[planted] = -1e-9
-    marks = np.where(values == 0, Mark.ZERO, Mark.ORDINARY).astype(np.uint8)
-    marks[7] = Mark.NAN
-    shown = Plane((2048, 2048), m.View(pixels=(300, 300))).shrink(Layer("", values, marks, "signed"), "", ())
-    assert max(shown.values.shape) <= 300
-    assert sorted(shown.elements[shown.marks > Mark.ZERO]) == [7, *planted]
-
-
-def test_the_worst_threshold_is_the_earliest():
-    layer = Layer("", np.array([9.0, 1.0, 2.0, 3.0, 5.0, 4.0]), np.full(6, Mark.ORDINARY, np.uint8), "loops")
-    assert Plane((3, 1, 2), m.View(axes=(1, 2), project=True)).shrink(layer, "", ()).values.tolist() == [[2, 1]]

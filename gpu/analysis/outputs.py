@@ -54,6 +54,10 @@ class Output(ABC):
     def wrong(self) -> Array:
         return np.asarray(self.stats.wrong & self.judged)
 
+    @property
+    def missing_total(self) -> int | None:
+        return None if self.missing is None else int(self.missing.sum(dtype=np.float64))
+
     def record(self, run: Run) -> None:
         if self.survey:
             self.survey.add(run.values)
@@ -111,8 +115,9 @@ class Output(ABC):
         headline = report.headline
         if self.guaranteed_loops and self.quotes_guarantee and report.fault is False and not tally.non_finite:
             headline += f" {'Exact' if tally.wrong else 'Guaranteed'} up to {counted(self.guaranteed_loops, 'loop')}."
-        missing = None if self.missing is None else int(self.missing.sum(dtype=np.float64))
-        return replace(report, headline=headline, guaranteed_loops=self.guaranteed_loops, missing_adds=missing)
+        return replace(
+            report, headline=headline, guaranteed_loops=self.guaranteed_loops, missing_adds=self.missing_total
+        )
 
 
 class SumOutput(Output):
@@ -131,6 +136,15 @@ class SumOutput(Output):
         self.problem, self.replay, self._count_adds = problem, replay, count_adds
         self.scan: Scan | None = None
         self._diagnosis = Diagnosis(problem, self)
+
+    @property
+    def loops(self) -> int:
+        return self.problem.loops
+
+    @property
+    def adds(self) -> int:
+        """In one run, to all elements."""
+        return len(self.problem.exact.terms) * self.loops
 
     @property
     def can_count(self) -> bool:

@@ -7,9 +7,10 @@ from fractions import Fraction
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import NEVER
-from ulpscope.gpu.analysis.maps import Choice
+from ulpscope.gpu.analysis.layers import Choice
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
 from ulpscope.gpu.analysis.reference import as_number
+from ulpscope.gpu.analysis.runs import Run
 from ulpscope.gpu.analysis.slots import EMPTY, SlotsOutput
 from ulpscope.gpu.analysis.tally import REFERENCE
 from ulpscope.gpu.formats import Array, difference, quiet
@@ -45,8 +46,8 @@ class Reading:
     histogram: Histogram
 
 
-def _errors(output: Output, choice: Choice, element: int) -> dict[str, str]:
-    answer, value = choice.run.answer, as_number(choice.run.values[element : element + 1])
+def _errors(run: Run, element: int) -> dict[str, str]:
+    answer, value = run.answer, as_number(run.values[element : element + 1])
     assert answer
     exact = answer.digits(element)
     if all(isinstance(number, Fraction) or math.isfinite(number) for number in (value, exact)):
@@ -56,7 +57,7 @@ def _errors(output: Output, choice: Choice, element: int) -> dict[str, str]:
             "error": full_digits(error),
             "ULPs": full_digits(error / Fraction(answer.ulp[element])),
         }
-    undefined = brief(float(answer.error(choice.run.values)[element]))
+    undefined = brief(float(answer.error(run.values)[element]))
     return {"exact": full_digits(exact), "error": undefined, "ULPs": undefined}
 
 
@@ -129,13 +130,13 @@ def _histogram(output: Output, element: int) -> Histogram:
 
 
 def read_element(output: Output, choice: Choice, element: int) -> Reading:
-    fmt, stats, run = output.format, output.stats, choice.run
+    fmt, stats, run = output.format, output.stats, output.stats.kept[choice.number]
     value = run.values[element : element + 1]
     numbers = {"value": full_digits(as_number(value))}
     bits, wrong_bits = int(value.view(stats.unstable_bits.dtype)[0]), 0
     facts = {}
     if run.answer:
-        numbers |= _errors(output, choice, element)
+        numbers |= _errors(run, element)
         rounded = run.answer.rounded[element : element + 1]
         if rounded != value:
             wrong_bits = int((fmt.patterns(value) ^ fmt.patterns(rounded))[0])

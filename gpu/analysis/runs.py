@@ -77,6 +77,10 @@ class RunStats:
         return np.asarray(self.changes > 0)
 
     @property
+    def varies(self) -> bool:
+        return bool(self.changes.any())
+
+    @property
     def wrong(self) -> Array:
         return np.asarray(self.wrong_runs > 0)
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from ulpscope.gpu.analysis.picture import Map
 from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.analysis.report import Report, Threshold
 from ulpscope.gpu.analysis.steps import Steps, Traced
-from ulpscope.gpu.engine.picture import Map
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.request import Inquiry, Request

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QGuiApplication
 
 import lab
 from driver import LEFT
-from ulpscope.gpu.analysis.maps import Mark
+from ulpscope.gpu.analysis.layers import Mark
 from ulpscope.gui.board import SourceDialog
 from ulpscope.gui.colours import MARKS
 from ulpscope.gui.heatmap import frontier_lines

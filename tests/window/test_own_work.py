@@ -35,7 +35,7 @@ def test_open_then_add_the_terms(open_window, monkeypatch):
     frame = user.settle()
     assert frame.report.fault is False and frame.curve.threshold.first_loss_loops
     user.choose(user.window.results.maps.panels[1].mode, "correct bits")
-    assert 10 < user.settle().maps[1].low < 23
+    assert 10 < user.settle().maps[1].values.min() < 23
     user.press(Qt.Key.Key_B)
     user.until(lambda: user.window.results.board.board)
     user.click(user.window.own.back)
@@ -87,7 +87,8 @@ def test_a_long_array_keeps_its_spike_in_the_index_plot(open_window, tmp_path):
     values[1, 123_456] = 9
     np.save(tmp_path / "runs.npy", values)
     user = open_window(subject=inquiry(tmp_path / "runs.npy", runs_axis=0))
-    assert user.settle().maps[2].values.max() == 8
+    spread = user.settle().maps[2]
+    assert spread.element_at(*divmod(123_456, spread.cells.columns)) == 123_456 and spread.scale.high == 10
     x, y = user.window.results.index_plot.line.getData()
     assert 123_456 - 300 < x[y.argmax()] <= 123_456
 
