@@ -92,7 +92,10 @@ class Device:
     @_in_words()
     def __init__(self) -> None:
         device = cupy.cuda.Device()
-        self.name: str = cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
+        properties = cupy.cuda.runtime.getDeviceProperties(device.id)
+        self.name: str = properties["name"].decode()
+        self.processors: int = properties["multiProcessorCount"]
+        self.cache_bytes: int = properties["l2CacheSize"]
         self.architecture = f"sm_{device.compute_capability}"
         self._modules: dict[str | bytes, Any] = {}
         self._kernels: dict[tuple[str, str], Any] = {}
@@ -103,6 +106,11 @@ class Device:
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
         nbytes = math.prod(shape) * dtype.itemsize
         return Buffer(cupy.cuda.alloc(max(nbytes, 1)), shape, dtype, nbytes)
+
+    def zeros(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+        buffer = self.empty(shape, dtype)
+        buffer.fill_bytes(0)
+        return buffer
 
     @_in_words()
     def upload(self, host: Array) -> Buffer:
