@@ -53,7 +53,7 @@ class Investigation(ABC):
         """Bring the report up to date with the runs."""
         reports = {}
         for output in self.outputs:
-            reports[output.name] = output.report((yield from output.causes()))
+            reports[output.name] = yield from output.judge()
         self._reports = reports
 
     def output_reports(self) -> dict[str, OutputReport]:

@@ -71,13 +71,13 @@ class Study(Investigation):
         self.runs += 1
 
     def scan(self, reach: int | None = None) -> Work[None]:
-        request, experiment, summation = self.request, self.request.experiment, self.trial.summation
-        exact, tolerance = summation.strategy.exact, request.tolerance_ulps
-        tolerance = default_tolerance(exact) if tolerance is None else tolerance
+        request, experiment, trial = self.request, self.request.experiment, self.trial
+        if (tolerance := request.tolerance_ulps) is None:
+            tolerance = default_tolerance(trial.sums.format, trial.plainly_guaranteed())
         rng = np.random.default_rng([experiment.seed, _SCAN_STREAM])
         runs = min(request.runs, DEFAULT_RUNS)  # more would make a long scan longer for very little
-        key = (exact, experiment.strategy, summation.problem.accumulator, self.backend, tolerance, runs)
-        scan = self.trial.sums.scan = self._cache.scan.get(key, lambda: summation.scan(tolerance, runs, rng))
+        key = (trial.scan_key, experiment.strategy, self.backend, tolerance, runs)
+        scan = trial.sums.scan = self._cache.scan.get(key, lambda: trial.scan(tolerance, runs, rng))
         return scan.extend(reach or scan.usual_reach(experiment.total_loops))
 
     def histories(self, output: str, element: int, count: int = 2) -> Work[tuple[History, ...]]:
@@ -108,7 +108,7 @@ class Study(Investigation):
             fault=combine_faults([output.fault for output in outputs.values()]) if outputs else None,
             outputs=outputs,
             notes=tuple(self.trial.notes()) if self.runs else (),
-            details={**self.trial.summation.strategy.details()} if self.runs else {},
+            details={**self.trial.details()} if self.runs else {},
         )
 
     def threshold_report(self) -> ThresholdReport:

@@ -1,6 +1,7 @@
 """The terms of one loop, and the arrangements of them that strategies need."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -100,3 +101,12 @@ class Terms:
 
     def with_values(self, values: Array) -> "Terms":
         return replace(self, values=values)
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Terms that a kernel forms from smaller inputs, so that the host makes them only if it must."""
+
+    shape: tuple[int, ...]
+    most: int  # there are no more than this
+    make: Callable[[], Terms]

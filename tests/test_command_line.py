@@ -63,7 +63,7 @@ def test_requirements(cli, line, status):
         ("run convolution --strategy scan", "Allowed: racy, atomic"),
         ("run convolution --dtype float64 --strategy wide", "no atomic add wider than float64"),
         ("run convolution --set filter_size=33", "larger than the image (32 x 32). Its size can be 1 to 32"),
-        ("run convolution --set image_size=32000", "will not fit in memory"),
+        ("run convolution --set image_size=32000", "will not fit"),
         ("run convolution --set colour=red", "Allowed: layout, image"),
         ("run convolution --set layout", "KEY=VALUE"),
         ("run convolution --terms t.npz", "goes with the scatter workload"),

@@ -10,6 +10,7 @@ from ulpscope.gpu.backends import choose
 from ulpscope.gpu.backends.source import adding_source, delay_source
 from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.experiment import strategies_for
+from ulpscope.gpu.foresight import sources_for
 from ulpscope.gpu.formats import DTYPES
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.study import Study
@@ -20,6 +21,8 @@ TINY = {"stamp": {"particles": 5, "grid": 4}, "reduction": {"size": 5}, "scatter
 
 def sources():
     yield delay_source()
+    for workload, dtype in (("stamp", "float16"), ("scatter", "float64")):
+        yield from sources_for(workload, dtype, "atomic", large=True)
     for workload in workloads():
         for strategy in strategies_for(workload):
             for dtype, fmt in DTYPES.items():

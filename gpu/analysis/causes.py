@@ -131,6 +131,10 @@ class Cause(Enum):
         "permutation", False, "Another order, other sums", "(varies|vary), as each run groups other survivors",
         "Each run is judged against its own slots. With scan the groups, and so the sums, repeat.",
     )
+    UNEXAMINED = Words(
+        "unexplained", None, "Not examined", "(is|are) wrong or (varies|vary), too many to replay them all",
+        "More runs examine more of them, and so does a smaller size.", "consistent",
+    )
     SIGNED_ZERO = Words(
         "signed-zero", False, "Only the sign of zero", "(is|are) +0 in some runs and -0 in others",
         "They compare equal, and differ only to code that divides by them or reads their bits.",

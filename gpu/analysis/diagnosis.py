@@ -104,6 +104,7 @@ class Diagnosis:
         self._plateau = np.full(size, np.nan)  # where a replay stalled
         self._flushed = np.full(size, np.nan)  # the result of a replay that flushes
         self._fixed: tuple[Array, Array, Array] | None = None
+        self.allowance = 0.0  # the error that replays show to be usual, in units of √n of the largest roundings
 
     def causes(self, stats: RunStats, unwritten: Array) -> Work[dict[Cause, Array]]:
         accumulator, exact = self._problem.accumulator, self._exact
@@ -207,7 +208,8 @@ class Diagnosis:
         adds = np.maximum(exact.nonzero * float(self._problem.loops), 16)
         rounding = one_rounding(exact, register, self._problem.loops) * np.sqrt(adds)
         usual = np.nanmax(self._replay_error / rounding, initial=0)
-        allowed = np.maximum(_REPLAY_MARGIN * self._replay_error, min(_REPLAY_MARGIN * usual, 1) * rounding)
+        self.allowance = max(self.allowance, min(_REPLAY_MARGIN * float(usual), 1))
+        allowed = np.maximum(_REPLAY_MARGIN * self._replay_error, self.allowance * rounding)
         explained = stats.worst_error <= allowed
         # A replay that stalled errs hugely, but only one way. It explains what lies between it and the answer.
         reached = np.stack([low, high]).astype(np.float64) / self._plateau

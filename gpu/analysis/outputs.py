@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ulpscope.gpu.analysis.accumulators import NEVER, Register
+from ulpscope.gpu.analysis.accumulators import NEVER, Accumulator, Register
 from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.diagnosis import Diagnosis, Problem
 from ulpscope.gpu.analysis.findings import Evidence
@@ -16,7 +16,7 @@ from ulpscope.gpu.analysis.report import OutputReport, Threshold, summarise
 from ulpscope.gpu.analysis.runs import KEPT_BYTES, Run, RunStats
 from ulpscope.gpu.analysis.survey import Survey
 from ulpscope.gpu.analysis.tally import EXACT_ANSWER, Tally
-from ulpscope.gpu.analysis.threshold import Scan
+from ulpscope.gpu.analysis.threshold import Earliest, Scan
 from ulpscope.gpu.formats import Array, Format, difference, quiet
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.words import counted
@@ -31,15 +31,19 @@ class Output(ABC):
     def __init__(
         self, name: str, shape: tuple[int, ...], fmt: Format, answer_per_run: bool = False, kept_bytes: int = KEPT_BYTES
     ) -> None:
-        self.name, self.shape, self.format = name, shape, fmt
+        size = math.prod(shape)
+        self._begin(name, shape, RunStats(size, fmt, answer_per_run, kept_bytes))
+        self.judged = np.ones(size, bool)
+        self.unwritten = np.zeros(size, bool)
+        self.missing: Array | None = None  # adds per element, once they have been counted
+
+    def _begin(self, name: str, shape: tuple[int, ...], stats: RunStats) -> None:
+        """Everything but the full-size arrays."""
+        self.name, self.shape, self.format, self.stats = name, shape, stats.format, stats
         self.size = math.prod(shape)
-        self.stats = RunStats(self.size, fmt, answer_per_run, kept_bytes)
-        self.judged = np.ones(self.size, bool)
-        self.unwritten = np.zeros(self.size, bool)
         self.basis: str | None = EXACT_ANSWER
         self.guaranteed_loops: int | None = None
         self.quotes_guarantee = False
-        self.missing: Array | None = None  # adds per element, once they have been counted
         # The rest concerns the user's own outputs.
         self.survey: Survey | None = None
         self.details: dict[Cause, str] = {}
@@ -49,6 +53,10 @@ class Output(ABC):
 
     @abstractmethod
     def causes(self) -> Work[dict[Cause, Array]]: ...
+
+    def on_host(self) -> "Output":
+        """The same output with every array in the host's memory."""
+        return self
 
     @property
     def wrong(self) -> Array:
@@ -111,6 +119,12 @@ class Output(ABC):
         if causes is not None:
             evidence = self._evidence(causes)
             evidence = self.survey.weigh(evidence, tally) if self.survey else evidence
+        return self._conclude(tally, evidence)
+
+    def judge(self) -> Work[OutputReport]:
+        return self.report((yield from self.causes()))
+
+    def _conclude(self, tally: Tally, evidence: Evidence | None) -> OutputReport:
         report = summarise(self.shape, self.format.name, tally, evidence)
         headline = report.headline
         if self.guaranteed_loops and self.quotes_guarantee and report.fault is False and not tally.non_finite:
@@ -135,7 +149,7 @@ class SumOutput(Output):
         super().__init__(name, problem.exact.terms.shape, problem.exact.format, answer_per_run, kept_bytes)
         self.problem, self.replay, self._count_adds = problem, replay, count_adds
         self.scan: Scan | None = None
-        self._diagnosis = Diagnosis(problem, self)
+        self.diagnosis = Diagnosis(problem, self)
 
     @property
     def loops(self) -> int:
@@ -147,26 +161,38 @@ class SumOutput(Output):
         return len(self.problem.exact.terms) * self.loops
 
     @property
+    def any_nonzero(self) -> bool:
+        return bool(self.problem.exact.nonzero.any())
+
+    @property
     def can_count(self) -> bool:
         return self._count_adds is not None
 
     def promise(self, guaranteed: Array) -> None:
-        least = int(guaranteed.min())
+        self._promise(int(guaranteed.min()), self.problem.accumulator)
+
+    def _promise(self, least: int, accumulator: Accumulator) -> None:
         self.guaranteed_loops = None if least == NEVER else least
         # A wider accumulator's guarantee can reach past where the output itself overflows.
-        accumulator = self.problem.accumulator
         self.quotes_guarantee = isinstance(accumulator, Register) and accumulator.format == self.format
 
     def add(self, values: Array) -> None:
         self.record(Run(values, self.problem.answer))
 
-    def missing_adds(self) -> Work[Array | None]:
+    def at_loops(self, loops: int) -> "SumOutput":
+        """An output with no runs yet, for the same terms added another number of times."""
+        return SumOutput(self.name, replace(self.problem, loops=loops), self.replay)
+
+    def count_adds(self) -> Work[None]:
         if self.missing is None and self._count_adds:
             self.missing = yield from self._count_adds()
+
+    def missing_adds(self) -> Work[Array | None]:
+        yield from self.count_adds()
         return self.missing
 
     def causes(self) -> Work[dict[Cause, Array]]:
-        return self._diagnosis.causes(self.stats, self.unwritten)
+        return self.diagnosis.causes(self.stats, self.unwritten)
 
     def first_loss(self) -> Array:
         """The scan's, and any that the runs at the current loop count have shown."""
@@ -182,26 +208,23 @@ class SumOutput(Output):
         lost = np.any([distance(values) > self.scan.tolerance for values in ends], axis=0)
         return np.where(lost, np.minimum(self.scan.first_loss, self.problem.loops), self.scan.first_loss)
 
+    def _earliest_limits(self) -> list[Earliest]:
+        assert self.scan
+        return [_earliest(loops) for loops in (self.first_loss(), self.scan.stall, self.scan.overflow)]
+
     def threshold(self) -> Threshold:
         scan = self.scan
         assert scan
-        unlimited = bool(scan.unlimited.all())
-        reason = None
+        unlimited, reason = scan.least_guaranteed == NEVER, None
         if scan.unproved:
             reason = f"none: {scan.unproved}"
         elif unlimited:
-            reason = f"unlimited: {'no add rounds' if self.problem.exact.nonzero.any() else 'every term is zero'}"
-        return Threshold(
-            None if reason else int(scan.guaranteed.min()),
-            reason,
-            *_earliest(self.first_loss()),
-            None if unlimited else scan.scanned_loops,
-            scan.tolerance,
-            *_earliest(scan.stall),
-            *_earliest(scan.overflow),
-        )
+            reason = f"unlimited: {'no add rounds' if self.any_nonzero else 'every term is zero'}"
+        first_loss, stall, overflow = self._earliest_limits()
+        guaranteed, scanned = None if reason else scan.least_guaranteed, None if unlimited else scan.scanned_loops
+        return Threshold(guaranteed, reason, *first_loss, scanned, scan.tolerance, *stall, *overflow)
 
 
-def _earliest(loops: Array) -> tuple[int | None, int | None]:
+def _earliest(loops: Array) -> Earliest:
     element = int(loops.argmin())
     return (None, None) if loops[element] == NEVER else (int(loops[element]), element)

@@ -63,6 +63,13 @@ class Cells:
         elements = (start + row * self.row_step) + column * self.column_step
         return np.where((row < self.rows) & (column < self.columns) & (elements < self.size), elements, -1)
 
+    def sheets(self) -> Array:
+        """The flat element at the top left of each slice in view, in the order of the picks."""
+        sheets = np.array([self.first])
+        for length, step in self.hidden:
+            sheets = np.add.outer(sheets, np.arange(length) * step).ravel()
+        return sheets
+
     @property
     def pick_bytes(self) -> int:
         return -(-(self.depth - 1).bit_length() // 8)

@@ -129,6 +129,10 @@ def _histogram(output: Output, element: int) -> Histogram:
     return Histogram(origin, basis, centres, counts, width, caption)
 
 
+def place_of(element: int, shape: tuple[int, ...]) -> str:
+    return f"[{', '.join(str(int(part)) for part in np.unravel_index(element, shape))}]"
+
+
 def read_element(output: Output, choice: Choice, element: int) -> Reading:
     fmt, stats, run = output.format, output.stats, output.stats.kept[choice.number]
     value = run.values[element : element + 1]
@@ -152,10 +156,9 @@ def read_element(output: Output, choice: Choice, element: int) -> Reading:
         numbers |= _slot(output, run.values, element)
     elif isinstance(output, SumOutput):
         facts |= _limits(output, element)
-    place = ", ".join(str(int(part)) for part in np.unravel_index(element, output.shape))
     return Reading(
         element=element,
-        place=f"[{place}]",
+        place=place_of(element, output.shape),
         numbers=numbers,
         facts=facts,
         width=fmt.bits,

@@ -1,12 +1,16 @@
 """Per-element statistics as running values, so that memory does not grow with the number of runs."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from ulpscope.gpu.analysis.answer import Answer
 from ulpscope.gpu.formats import Array, Format, difference, quiet
 
+T = TypeVar("T")
 KEPT_BYTES = 64 << 20
 _MOST_KEPT = 1024
 _FEWEST_KEPT = 10
@@ -23,13 +27,7 @@ class RunStats:
     """Everything that is remembered of an output's runs. Runs are numbered from 1."""
 
     def __init__(self, size: int, fmt: Format, answer_per_run: bool = False, kept_bytes: int = KEPT_BYTES) -> None:
-        self.format = fmt
-        self.count = 0
-        self.kept: dict[int, Run] = {}  # the first few, the most recent, and any spared
-        self._spared: set[int] = set()
-        run_bytes = max(size, 1) * (fmt.dtype.itemsize + (64 if answer_per_run else 0))
-        self._capacity = int(np.clip(kept_bytes // run_bytes, _FEWEST_KEPT, _MOST_KEPT))
-        self.first_few = min(self._capacity // 2, 16)
+        self._begin(fmt, kept_bytes // (max(size, 1) * (fmt.dtype.itemsize + (64 if answer_per_run else 0))))
         self.unstable_bits = np.zeros(size, f"u{fmt.dtype.itemsize}")
         self.changes = np.zeros(size, np.int64)  # runs that differed from the one before
         self.low = self.high = np.zeros(size, fmt.dtype)  # NaN only where every run was NaN
@@ -39,6 +37,25 @@ class RunStats:
         self.worst_ulps = np.zeros(size)
         self.worst_relative = 0.0  # of all elements
 
+    def _begin(self, fmt: Format, runs_that_fit: int) -> None:
+        self.format = fmt
+        self.count = 0
+        self.kept: dict[int, Run] = {}  # the first few, the most recent, and any spared
+        self._spared: set[int] = set()
+        self._capacity = min(max(runs_that_fit, _FEWEST_KEPT), _MOST_KEPT)
+        self.first_few = min(self._capacity // 2, 16)
+
+    @classmethod
+    def of(cls, count: int, kept: dict[int, Run], running: Mapping[str, Array], answer: Answer) -> "RunStats":
+        """From running values that were gathered elsewhere, by name. The worst errors follow from those."""
+        stats = cls(len(answer.rounded), answer.format)
+        stats.count, stats.kept = count, kept
+        for name, values in running.items():
+            setattr(stats, name, values.astype(getattr(stats, name).dtype))
+        for values in (stats.low, stats.high, np.where(stats.saw_nan, stats.format.dtype.type(np.nan), stats.low)):
+            stats._note_errors(values, answer)
+        return stats
+
     @quiet
     def add(self, run: Run) -> None:
         values = run.values
@@ -46,23 +63,34 @@ class RunStats:
             flipped = self.format.patterns(values) ^ self.format.patterns(self.latest.values)
             self.unstable_bits |= flipped
             self.changes += flipped != 0
-            self.low, self.high = np.fmin(self.low, values), np.fmax(self.high, values)
+            # np.fmin would give NaN for a signalling one, as unwritten memory may hold.
+            unset = self.low != self.low
+            self.low = np.where((values < self.low) | unset, values, self.low)
+            self.high = np.where((values > self.high) | unset, values, self.high)
         else:
             self.low = self.high = values
         self.saw_nan |= values != values
         if run.answer:
             self.wrong_runs += run.answer.wrong(values)
-            error = np.abs(run.answer.error(values))
-            error[np.isnan(error)] = np.inf
-            np.maximum(self.worst_error, error, out=self.worst_error)
-            relative = np.nan_to_num(run.answer.relative(error), nan=np.inf, posinf=np.inf)
-            self.worst_relative = float(relative.max(initial=self.worst_relative))
-            np.maximum(self.worst_ulps, run.answer.ulps(error), out=self.worst_ulps)
+            self._note_errors(values, run.answer)
+        self._keep(self.kept, run)
+
+    @quiet
+    def _note_errors(self, values: Array, answer: Answer) -> None:
+        error = np.abs(answer.error(values))
+        error[np.isnan(error)] = np.inf
+        np.maximum(self.worst_error, error, out=self.worst_error)
+        relative = answer.relative(error)
+        largest = float(relative.max(initial=self.worst_relative))
+        self.worst_relative = math.inf if math.isnan(largest) else largest
+        np.maximum(self.worst_ulps, answer.ulps(error), out=self.worst_ulps)
+
+    def _keep(self, kept: dict[int, T], run: T) -> None:
         self.count += 1
-        self.kept[self.count] = run
+        kept[self.count] = run
         oldest = self.count - self._capacity + self.first_few
         if oldest > self.first_few and oldest not in self._spared:
-            del self.kept[oldest]
+            del kept[oldest]
 
     def spare(self, numbers: tuple[int, ...]) -> None:
         """Keep a few more runs for good, if they are still there."""

@@ -9,7 +9,12 @@ from ulpscope.gpu.analysis.picture import OUTSIDE, SHADES, Cells
 from ulpscope.gpu.analysis.scale import Extent, Scale
 from ulpscope.gpu.formats import Array, quiet
 
+_MOST_STRETCHES = 1024
 SAMPLE = 4096  # values from which the typical one is taken
+
+
+def stretch_starts(size: int) -> Array:
+    return np.arange(0, size, -(-size // _MOST_STRETCHES))
 
 
 def extent_of(low: float, high: float, sample: Array) -> Extent:
@@ -31,10 +36,14 @@ class Shrunk(ABC):
     @abstractmethod
     def values(self) -> Array: ...
 
+    @abstractmethod
+    def stretches(self) -> tuple[Array, Array, Array]:
+        """The start of each stretch of elements, and its least and greatest value, so that no spike is lost."""
+
 
 class ShrunkOnHost(Shrunk):
     def __init__(self, layer: Layer, cells: Cells, values: Array, marks: Array) -> None:
-        self._layer, self._cells = layer, cells
+        self._layer, self._cells, self._everything = layer, cells, (values, marks)
         y, x = np.arange(cells.height)[:, None, None], np.arange(cells.width)[:, None]
         candidates = cells.elements(y, x, np.arange(cells.depth))
         self._picks = self._worst(candidates, values, marks)
@@ -70,3 +79,9 @@ class ShrunkOnHost(Shrunk):
 
     def values(self) -> Array:
         return self._values
+
+    def stretches(self) -> tuple[Array, Array, Array]:
+        values, marks = self._everything
+        starts = stretch_starts(len(values))
+        values = np.where((marks == Mark.ORDINARY) | (marks == Mark.ZERO), values, np.nan)
+        return starts, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)

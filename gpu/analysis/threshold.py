@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ulpscope.gpu.analysis.accumulators import MAX_ADDS, NEVER, Register
+from ulpscope.gpu.analysis.accumulators import MAX_ADDS, NEVER
 from ulpscope.gpu.analysis.answer import same, ulps_apart
 from ulpscope.gpu.analysis.diagnosis import Problem
 from ulpscope.gpu.analysis.exact import ExactSum
-from ulpscope.gpu.formats import Array, quiet
+from ulpscope.gpu.formats import Array, Format, quiet
 from ulpscope.gpu.work import Progress, Work
 
 _USUAL_ADDS = 200_000_000  # per run: how far a scan goes unless asked for more
@@ -18,6 +18,9 @@ _FEWEST_STEPS, _MOST_USUAL_STEPS = 32, 10_000
 _FOLLOW = 200  # it follows the current loop count out to this many times its usual length
 _RESULTS_PER_SLICE = 1 << 18
 _POINTS_PER_DECADE = 16
+
+
+Earliest = tuple[int | None, int | None]  # loops and element
 
 
 class Tracer(Protocol):
@@ -30,9 +33,13 @@ class Tracer(Protocol):
     def drop(self, elements: Array) -> None: ...
 
 
-def default_tolerance(exact: ExactSum) -> float:
-    """0 ULP, or 16 where even one loop is not provably exact and the map would be flat."""
-    return 16.0 if exact.format.is_float and Register(exact.format).guaranteed(exact).min() == 0 else 0.0
+def default_tolerance(fmt: Format, least_guaranteed: int) -> float:
+    """0 ULP, or 16 where even one loop of plain adds is not provably exact and the map would be flat."""
+    return 16.0 if fmt.is_float and least_guaranteed == 0 else 0.0
+
+
+def _starts(counts: Array, guaranteed: Array) -> Array:
+    return np.where(guaranteed == NEVER, 0, np.minimum(guaranteed, MAX_ADDS // 2 // np.maximum(counts, 1)))
 
 
 class Scan:
@@ -50,18 +57,22 @@ class Scan:
     ) -> None:
         self._exact = exact = problem.exact
         self._start_runs, self._settled = start_runs, settled
-        self.guaranteed, self.unproved, self.tolerance = guaranteed, unproved, tolerance
-        self.unlimited = guaranteed == NEVER
+        self.guaranteed, self.unlimited = guaranteed, guaranteed == NEVER
         self._start = self.starting_loops(exact, guaranteed)
-        self._base = int(self._start[~self.unlimited].min(initial=MAX_ADDS // 2))
-        self._steps = 0
-        self._final = bool(self.unlimited.all())  # more loops would reveal nothing
-        per_step = len(exact.terms) * cost + 8 * exact.terms.size
-        self._usual = int(np.clip(_USUAL_ADDS / per_step, _FEWEST_STEPS, _MOST_USUAL_STEPS))
         self.first_loss = np.full(exact.terms.size, NEVER)
         self.stall = np.full(exact.terms.size, NEVER)
         self.overflow = problem.accumulator.overflow_loops(exact)
         self._last_change = self._start.copy()
+        self._first_infinity = int(self.overflow.min()) if exact.format.is_float else NEVER
+        base = int(self._start[~self.unlimited].min(initial=MAX_ADDS // 2))
+        self._plan(unproved, tolerance, int(guaranteed.min()), base, len(exact.terms) * cost + 8 * exact.terms.size)
+
+    def _plan(self, unproved: str, tolerance: float, least_guaranteed: int, base: int, step_cost: float) -> None:
+        """Everything but the full-size arrays. `base` is the earliest start."""
+        self.unproved, self.tolerance, self.least_guaranteed = unproved, tolerance, least_guaranteed
+        self._base, self._steps = base, 0
+        self._final = least_guaranteed == NEVER  # more loops would reveal nothing
+        self._usual = int(np.clip(_USUAL_ADDS / step_cost, _FEWEST_STEPS, _MOST_USUAL_STEPS))
         spaced = np.unique(np.geomspace(1, 1e18, 18 * _POINTS_PER_DECADE + 1).round().astype(np.int64))
         self._points = np.union1d(spaced, self._base + np.array([0, 1, 2, 4, 8, 16, 32, 256, 2048]))
         self._points = self._points[self._points > 0]
@@ -69,13 +80,20 @@ class Scan:
 
     @staticmethod
     def starting_loops(exact: ExactSum, guaranteed: Array) -> Array:
-        most = MAX_ADDS // 2 // np.maximum(exact.terms.counts, 1)
-        return np.where(guaranteed == NEVER, 0, np.minimum(guaranteed, most))
+        return _starts(exact.terms.counts, guaranteed)
+
+    def excerpt_of(self, counts: Array, guaranteed: Array, first_loss: Array, stall: Array, overflow: Array) -> "Scan":
+        """This scan as it stands, for the elements that the arrays describe. It can be read but not extended."""
+        part = Scan.__new__(Scan)
+        vars(part).update(vars(self))
+        part.guaranteed, part.first_loss, part.stall, part.overflow = guaranteed, first_loss, stall, overflow
+        part.unlimited, part._start = guaranteed == NEVER, _starts(counts.astype(np.int64), guaranteed)
+        return part
 
     @property
     def scanned_loops(self) -> int:
         """Every element is known, by proof or by observation, at least up to here."""
-        return 0 if self.unlimited.all() else self._base + self._steps
+        return 0 if self.least_guaranteed == NEVER else self._base + self._steps
 
     def reached(self, element: int) -> int:
         return int(self._start[element]) + self._steps
@@ -87,17 +105,20 @@ class Scan:
         """Total loops, and the worst distance in ULPs from the rounded exact answer there."""
         known = (self._points <= self.scanned_loops) | self._final
         # Infinity from finite terms is not right, even where the rounded exact answer is infinite too.
-        overflowed = (self._points >= self.overflow.min()) & self._exact.format.is_float
+        overflowed = self._points >= self._first_infinity
         return self._points[known], np.where(overflowed, np.inf, self._worst)[known]
 
     def extend(self, reach: int) -> Work[None]:
         """Scan on until `scanned_loops` is `reach`. It can be dropped and called again."""
         first = self.scanned_loops
         while not self._final and self.scanned_loops < reach:
-            runs = self._runs
-            most = min(runs[0].stride // len(runs), _RESULTS_PER_SLICE // len(self._start), 512)
-            self._advance(max(min(most, self._steps + 8, reach - self.scanned_loops), 1))
+            self._slice(reach - self.scanned_loops)
             yield Progress("Scanning for the threshold", (self.scanned_loops - first) / (reach - first))
+
+    def _slice(self, most: int) -> None:
+        runs = self._runs
+        fitting = min(runs[0].stride // len(runs), _RESULTS_PER_SLICE // len(self._start), 512)
+        self._advance(max(min(fitting, self._steps + 8, most), 1))
 
     @cached_property
     def _runs(self) -> Sequence[Tracer]:
@@ -159,6 +180,7 @@ class Scan:
         fresh = np.flatnonzero(~np.isfinite(results[-1]) & self._exact.finite & (self.overflow > before))
         seen = before[fresh] + 1 + np.isfinite(results[:, fresh]).argmin(axis=0)
         self.overflow[fresh] = np.minimum(self.overflow[fresh], seen)
+        self._first_infinity = int(seen.min(initial=self._first_infinity))
         if self._settled:
             moved = (states != np.concatenate([self._state[None], states[:-1]])).any(axis=1)
             latest = before + len(states) - moved[::-1].argmax(axis=0)

@@ -4,29 +4,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from ulpscope.gpu.analysis.diagnosis import Problem
-from ulpscope.gpu.analysis.layers import Choice, Layer, Mark
+from ulpscope.gpu.analysis.layers import Choice, Layer
 from ulpscope.gpu.analysis.maps import panels
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
-from ulpscope.gpu.analysis.picture import Map
+from ulpscope.gpu.analysis.picture import Cells, Map
 from ulpscope.gpu.analysis.quantities import measure
-from ulpscope.gpu.analysis.reading import Reading, read_element
+from ulpscope.gpu.analysis.reading import Reading, place_of, read_element
 from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.analysis.shrinking import Shrunk, ShrunkOnHost
 from ulpscope.gpu.engine.messages import Curve, Frame, Series, Start, View
 from ulpscope.gpu.engine.plane import Plane
-from ulpscope.gpu.formats import Array
 from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.resident.output import ResidentOutput
 from ulpscope.gpu.work import Progress
-
-_MOST_POINTS = 1024
 
 
 def unfinished_output(subject: Investigation, progress: Progress) -> SumOutput | None:
     """The first run so far, judged at the loops that it has reached."""
     if not (progress.peek and (sums := subject.sums)):
         return None
-    output = SumOutput(sums.name, Problem(sums.problem.exact, sums.problem.accumulator, progress.loops), sums.replay)
+    output = sums.at_loops(progress.loops)
     output.add(progress.peek())
     output.scan = sums.scan
     return output
@@ -44,14 +41,16 @@ def _choice(output: Output, view: View) -> Choice:
 def reading(output: Output, view: View, element: int | None) -> Reading | None:
     if element is None or not 0 <= element < output.size:
         return None
+    if isinstance(output, ResidentOutput):
+        alone = read_element(output.element(element), _choice(output, view), 0)
+        return replace(alone, element=element, place=place_of(element, output.shape))
     return read_element(output, _choice(output, view), element)
 
 
-def _series(title: str, values: Array, marks: Array) -> Series:
-    """The least and the greatest value of each stretch, so that no spike is lost."""
-    starts = np.arange(0, len(values), -(-len(values) // _MOST_POINTS))
-    values = np.where((marks == Mark.ORDINARY) | (marks == Mark.ZERO), values, np.nan)
-    return Series(title, starts, np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts))
+def _shrink(output: Output, layer: Layer, cells: Cells, choice: Choice) -> Shrunk:
+    if isinstance(output, ResidentOutput):
+        return output.shrink(layer, cells, choice)
+    return ShrunkOnHost(layer, cells, *measure(output, choice, layer.quantity))
 
 
 def make_map(layer: Layer, shrunk: Shrunk, plane: Plane, mode: str, modes: tuple[str, ...], before: Map | None) -> Map:
@@ -86,7 +85,7 @@ def make_frame(
     output, report, sums = unfinished or shown_output(subject, view), subject.report(), subject.sums
     if unfinished and sums:
         counts = unfinished.report(None)
-        reached = f"After {unfinished.problem.loops:,} of {sums.problem.loops:,} loops"
+        reached = f"After {unfinished.loops:,} of {sums.loops:,} loops"
         headline = f"{reached}, {counts.wrong:,} of {output.size:,} elements are wrong."
         report = replace(report, outputs={output.name: replace(counts, headline=headline)})
     plane, choice = Plane(output.shape, view), _choice(output, view)
@@ -94,11 +93,10 @@ def make_frame(
     for number, (panel, wanted) in enumerate(zip(panels(output, choice), view.modes, strict=True)):
         mode = wanted if wanted in panel else next(iter(panel))
         layer = panel[mode]()
-        measured = measure(output, choice, layer.quantity)
-        shrunk = ShrunkOnHost(layer, plane.cells, *measured)
+        shrunk = _shrink(output, layer, plane.cells, choice)
         maps.append(make_map(layer, shrunk, plane, mode, tuple(panel), before.maps[number] if before else None))
         if not plane.axes and output.size > 1:
-            series.append(_series(layer.title, *measured))
+            series.append(Series(layer.title, *shrunk.stretches()))
     pinned = reading(output, view, 0 if output.size == 1 else view.pinned)
     return Frame(
         number=start.number,
@@ -108,7 +106,7 @@ def make_frame(
         report=report,
         runs=subject.runs,
         run=choice.number,
-        partial_loops=unfinished.problem.loops if unfinished else None,
+        partial_loops=unfinished.loops if unfinished else None,
         complete=complete,
         has_terms=bool(sums),
         exhausted=subject.exhausted,
@@ -119,9 +117,7 @@ def make_frame(
         plane=(plane.rows, plane.columns),
         maps=tuple(maps),
         series=tuple(series),
-        curve=Curve(sums.name, sums.problem.loops, *sums.scan.curve(), sums.threshold())
-        if sums and sums.scan
-        else None,
+        curve=Curve(sums.name, sums.loops, *sums.scan.curve(), sums.threshold()) if sums and sums.scan else None,
         pinned=pinned,
         pinned_cell=plane.cell_of(pinned.element) if pinned else None,
     )

@@ -1,57 +1,26 @@
-"""What a workload describes, and how one is run."""
+"""What a workload describes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
-from ulpscope.gpu.analysis.accumulators import MAX_ADDS
 from ulpscope.gpu.analysis.exact import ExactSum
-from ulpscope.gpu.analysis.outputs import Output, SumOutput
 from ulpscope.gpu.backends.base import Backend, Launch
-from ulpscope.gpu.backends.summation import Summation
-from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.parameters import Parameter, Settings, Value
 from ulpscope.gpu.request import Experiment, Request
-from ulpscope.gpu.strategies import adding_strategy
+from ulpscope.gpu.resident.sums import DeviceSums
 from ulpscope.gpu.strategies.base import AddingStrategy, Strategy
-from ulpscope.gpu.terms import Terms
-from ulpscope.gpu.work import Work
+from ulpscope.gpu.terms import Deferred, Terms
+from ulpscope.gpu.trials.base import Trial as Trial
+from ulpscope.gpu.trials.base import check_adds as check_adds
+from ulpscope.gpu.trials.host import HostTrial
+from ulpscope.gpu.trials.resident import ResidentTrial, suits_residence
 
 BLOCK = Parameter("block", "Threads per block.", "256", choices=("32", "64", "128", "256", "512", "1024"))
-
-
-class Trial(ABC):
-    """A workload set up for one request on one back end."""
-
-    outputs: list[Output]
-    # The output that has a threshold, and what adds it up. Both are known by the end of the first run.
-    sums: SumOutput
-    summation: Summation
-
-    @abstractmethod
-    def run(self, rng: np.random.Generator) -> Work[None]:
-        """Add one run to every output."""
-
-    @property
-    def has_sums(self) -> bool:
-        return hasattr(self, "sums")
-
-    @property
-    def source(self) -> str:
-        """The CUDA source of the chosen strategy."""
-        return self.summation.source
-
-    def notes(self) -> list[str]:
-        return self.summation.notes()
-
-    def kernel_milliseconds(self) -> float | None:
-        return self.summation.kernel_milliseconds()
-
-    def extra_bytes(self) -> int:
-        return self.summation.extra_bytes()
 
 
 class Workload(ABC):
@@ -96,12 +65,6 @@ class Workload(ABC):
         return cls.name, experiment.dtype, experiment.seed, experiment.terms, *values, *stamps
 
 
-def check_adds(terms: Terms, experiment: Experiment) -> None:
-    most = MAX_ADDS // 2 // terms.depth
-    if experiment.total_loops > most:
-        raise InputError(f"With {terms.depth:,} terms in one element, the total loops can be 1 to {most:,}.")
-
-
 class AddingWorkload(Workload):
     """A workload that only has to say what its terms are, and how its kernel produces them."""
 
@@ -112,28 +75,19 @@ class AddingWorkload(Workload):
     def __init__(self, experiment: Experiment) -> None:
         self.remarks: list[str] = []
         terms, self.launch = self.build(experiment, np.random.default_rng(experiment.seed))
-        self.exact = ExactSum(terms)
+        self._terms = terms if isinstance(terms, Deferred) else Deferred(terms.shape, len(terms), lambda: terms)
+        self._on_gpu: DeviceSums | None = None
 
     @abstractmethod
-    def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Terms, Launch]: ...
+    def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Terms | Deferred, Launch]: ...
+
+    @cached_property
+    def exact(self) -> ExactSum:
+        return ExactSum(self._terms.make())
 
     def trial(self, request: Request, backend: Backend) -> Trial:
-        return _AddingTrial(self, request.experiment, backend)
-
-
-class _AddingTrial(Trial):
-    def __init__(self, workload: AddingWorkload, experiment: Experiment, backend: Backend) -> None:
-        check_adds(workload.exact.terms, experiment)
-        strategy = adding_strategy(experiment.strategy, workload.exact, experiment.total_loops, experiment.settings)
-        self._remarks = workload.remarks
-        self.summation = summation = Summation(backend, strategy, workload.launch, experiment.launches)
-        self.sums = SumOutput("result", summation.problem, summation.replay, summation.count_adds)
-        if not strategy.unproved:
-            self.sums.promise(strategy.guaranteed)
-        self.outputs = [self.sums]
-
-    def run(self, rng: np.random.Generator) -> Work[None]:
-        self.sums.add((yield from self.summation.run(rng)))
-
-    def notes(self) -> list[str]:
-        return self._remarks + super().notes()
+        experiment = request.experiment
+        if not (backend.gpu and suits_residence(experiment, self._terms)):
+            return HostTrial(self.exact, self.launch, experiment, backend, self.remarks)
+        self._on_gpu = self._on_gpu or DeviceSums(backend.gpu, self.launch, self._terms.shape)
+        return ResidentTrial(self._on_gpu, lambda: self.exact, experiment, backend, self.remarks)

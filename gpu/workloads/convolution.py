@@ -9,18 +9,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ulpscope.gpu.backends.base import Launch
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array, Format, quiet
-from ulpscope.gpu.memory import require_room
+from ulpscope.gpu.memory import require_inputs, require_room
 from ulpscope.gpu.parameters import Parameter, Settings
 from ulpscope.gpu.request import Experiment
 from ulpscope.gpu.sources.pictures import PICTURE_SUFFIXES, is_picture, read_matrix
 from ulpscope.gpu.sources.terms_file import convert
-from ulpscope.gpu.terms import WARP, Terms
+from ulpscope.gpu.terms import WARP, Deferred, Terms
 from ulpscope.gpu.workloads.base import AddingWorkload
 
 _IMAGES = ("ramp", "noise")
 _FILTERS = ("ones", "gaussian", "edge")
 _FILES = (".npy", *PICTURE_SUFFIXES)
 _THREADS, _MOST_THREADS = 256, 1024
+_TILE = 4096  # outputs per block, in the per-tap layout
 
 
 def _uses_picture(settings: Settings) -> bool:
@@ -35,7 +36,7 @@ class Convolution(AddingWorkload):
     parameters = (
         Parameter(
             "layout",
-            "per-tap: a block per tap and loop, so many warps meet at each output. "
+            "per-tap: a block per tap, loop and 4,096 outputs, so many warps meet at each output. "
             "per-output: a block per output with a thread per tap, which loops inside.",
             "per-tap",
             choices=("per-tap", "per-output"),
@@ -68,7 +69,7 @@ class Convolution(AddingWorkload):
             _output_shape((experiment.whole("image_size"),) * 2, (experiment.whole("filter_size"),) * 2)
 
     @quiet
-    def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Terms, Launch]:
+    def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Deferred, Launch]:
         fmt, settings = experiment.format, experiment.settings
         own = {}
         for role, generated in (("image", _IMAGES), ("filter", _FILTERS)):
@@ -80,25 +81,36 @@ class Convolution(AddingWorkload):
         )
         shape = _output_shape(image_shape, filter_shape)
         outputs, taps = shape[0] * shape[1], filter_shape[0] * filter_shape[1]
-        require_room(outputs * taps, outputs, ("The image's side", max(image_shape)))
+        side = ("The image's side", max(image_shape))
+        require_inputs(outputs * taps, image_shape[0] * image_shape[1], side)
         for role, matrix in own.items():
             own[role], remarks = convert(np.array(matrix), fmt, str(settings[role]))
             self.remarks += remarks
         image = own["image"] if "image" in own else _image(str(settings["image"]), image_shape[0], fmt, rng)
         weights = own["filter"] if "filter" in own else _filter(str(settings["filter"]), filter_shape[0], fmt)
 
-        # Taps run down each column of the filter, which is the lane order of a square block.
-        windows = sliding_window_view(image, weights.shape).transpose(3, 2, 0, 1)
-        terms = Terms.from_rows((windows * weights.T[:, :, None, None]).reshape(taps, outputs), shape)
-        per_output = settings["layout"] == "per-output"
-        span = -(-(taps if per_output else outputs) // WARP) * WARP
-        tap, output = np.arange(taps)[:, None], np.arange(outputs)
-        threads = output * span + tap if per_output else tap * span + output
-        terms = replace(terms, threads=threads.ravel(), block_span=span, rows_per_warp=WARP if per_output else 1)
+        per_output, tiles = settings["layout"] == "per-output", -(-outputs // _TILE)
 
-        fields = (image, weights, image_shape[1], *filter_shape, shape[1], outputs, int(per_output))
-        blocks, size = (outputs, min(taps, _MOST_THREADS)) if per_output else (taps, _THREADS)
-        return terms, Launch("convolution.cuh", fmt, fields, blocks, size, loops_inside=per_output)
+        def make() -> Terms:
+            require_room(outputs * taps, outputs, side)
+            return _terms(image, weights, shape, per_output)
+
+        fields = (image, weights, image_shape[1], *filter_shape, shape[1], outputs, 0 if per_output else _TILE)
+        blocks, size = (outputs, min(taps, _MOST_THREADS)) if per_output else (taps * tiles, _THREADS)
+        launch = Launch("convolution.cuh", fmt, fields, blocks, size, loops_inside=per_output)
+        return Deferred(shape, outputs * taps, make), launch
+
+
+@quiet
+def _terms(image: Array, weights: Array, shape: tuple[int, int], per_output: bool) -> Terms:
+    """Taps run down each column of the filter, which is the lane order of a square block."""
+    outputs, taps = shape[0] * shape[1], weights.size
+    windows = sliding_window_view(image, weights.shape).transpose(3, 2, 0, 1)
+    terms = Terms.from_rows((windows * weights.T[:, :, None, None]).reshape(taps, outputs), shape)
+    span = -(-(taps if per_output else min(outputs, _TILE)) // WARP) * WARP
+    tap, output = np.arange(taps)[:, None], np.arange(outputs)
+    threads = output * span + tap if per_output else (output // _TILE * taps + tap) * span + output % _TILE
+    return replace(terms, threads=threads.ravel(), block_span=span, rows_per_warp=WARP if per_output else 1)
 
 
 def _output_shape(image: tuple[int, ...], weights: tuple[int, ...]) -> tuple[int, int]:

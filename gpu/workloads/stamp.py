@@ -4,10 +4,10 @@ import numpy as np
 
 from ulpscope.gpu.backends.base import Launch
 from ulpscope.gpu.formats import Array, quiet
-from ulpscope.gpu.memory import require_room
+from ulpscope.gpu.memory import require_inputs, require_room
 from ulpscope.gpu.parameters import Parameter
 from ulpscope.gpu.request import Experiment
-from ulpscope.gpu.terms import Terms
+from ulpscope.gpu.terms import Deferred, Terms
 from ulpscope.gpu.workloads.base import BLOCK, AddingWorkload
 
 _DEPTH_RATIO = 8  # the grid is this much thinner than wide, like the disc that it holds
@@ -28,7 +28,7 @@ class Stamp(AddingWorkload):
     )
 
     @quiet
-    def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Terms, Launch]:
+    def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Deferred, Launch]:
         fmt = experiment.format
         count, radius, side, block = map(experiment.whole, ("particles", "radius", "grid", "block"))
         shape = (-(-side // _DEPTH_RATIO), side, side)
@@ -36,20 +36,25 @@ class Stamp(AddingWorkload):
         squared = (offsets**2).sum(axis=1)
         inside = squared <= radius**2
         offsets = offsets[inside].astype(np.int32)
-        require_room(count * len(offsets), shape[0] * side * side)
+        require_inputs(count * len(offsets), 8 * count)
         values = fmt.sample(np.exp(-2.5 * squared[inside] / max(radius, 1) ** 2), 16)
         weights = fmt.sample(rng.lognormal(0, 0.4, count), 16)
         places = _positions(count, experiment.whole("clustering") / 100, rng)
         cells = np.clip(places * shape, 0, np.array(shape) - 1).astype(np.int32)
 
-        # Terms are numbered particle by particle. A warp adds one point of the stamp for 32 particles.
-        targets = cells[:, None] + offsets
-        particle, point = np.nonzero(((targets >= 0) & (targets < shape)).all(axis=2))
-        index = np.ravel_multi_index(tuple(targets[particle, point].T), shape)
-        threads = (particle // block * len(offsets) + point) * block + particle % block
-        terms = Terms(shape, index, weights[particle] * values[point], threads, block * len(offsets))
+        @quiet
+        def make() -> Terms:
+            """Terms are numbered particle by particle. A warp adds one point of the stamp for 32 particles."""
+            require_room(count * len(offsets), shape[0] * side * side)
+            targets = cells[:, None] + offsets
+            particle, point = np.nonzero(((targets >= 0) & (targets < shape)).all(axis=2))
+            index = np.ravel_multi_index(tuple(targets[particle, point].T), shape)
+            threads = (particle // block * len(offsets) + point) * block + particle % block
+            return Terms(shape, index, weights[particle] * values[point], threads, block * len(offsets))
+
         fields = (cells, weights, offsets, values, count, len(offsets), shape[0], side)
-        return terms, Launch("stamp.cuh", fmt, fields, -(-count // block), block, needs_sorting=True)
+        launch = Launch("stamp.cuh", fmt, fields, -(-count // block), block, needs_sorting=True)
+        return Deferred(shape, count * len(offsets), make), launch
 
 
 def _positions(count: int, clustered: float, rng: np.random.Generator) -> Array:

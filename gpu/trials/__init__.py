@@ -1,0 +1,1 @@
+"""A workload set up for one request on one back end."""

@@ -1,0 +1,214 @@
+"""The CUDA forms of the analysis, held equal to the NumPy forms on the very same runs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import lab
+from ulpscope.gpu.analysis.diagnosis import Problem
+from ulpscope.gpu.analysis.exact import ExactSum
+from ulpscope.gpu.analysis.layers import Choice
+from ulpscope.gpu.analysis.maps import panels
+from ulpscope.gpu.analysis.outputs import SumOutput
+from ulpscope.gpu.analysis.quantities import measure
+from ulpscope.gpu.analysis.scale import Scale
+from ulpscope.gpu.analysis.shrinking import ShrunkOnHost
+from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.backends.choose import choose_backend
+from ulpscope.gpu.engine.frames import reading
+from ulpscope.gpu.engine.messages import View
+from ulpscope.gpu.engine.plane import Plane
+from ulpscope.gpu.foresight import sources_for
+from ulpscope.gpu.formats import quiet
+from ulpscope.gpu.resident import screening
+from ulpscope.gpu.resident.adding import Adding
+from ulpscope.gpu.resident.output import ResidentOutput
+from ulpscope.gpu.resident.sums import DeviceSums
+from ulpscope.gpu.study import Study
+from ulpscope.gpu.terms import Terms
+from ulpscope.gpu.trials import resident
+from ulpscope.gpu.work import finish
+
+pytestmark = pytest.mark.gpu
+SMALL_STAMP = {"workload": "stamp", "grid": 24, "particles": 500}
+
+
+@pytest.fixture
+def always_resident(monkeypatch):
+    monkeypatch.setattr(resident, "FEWEST_ELEMENTS", 1)
+
+
+@quiet
+def equal(a, b):
+    return np.array_equal(np.asarray(a, np.float64), np.asarray(b, np.float64), equal_nan=True)
+
+
+def pair_for(index, values, size, loops, strategy="atomic"):
+    fields = (values, index.astype(np.int32), len(values))
+    exact = ExactSum(Terms((size,), index, values))
+    sums = DeviceSums(choose_backend("cuda").gpu, Launch("scatter.cuh", exact.format, fields, 1, 128), (size,))
+    adding = Adding(sums, strategy)
+    return ResidentOutput(adding, loops, 1, None), SumOutput(
+        "result", Problem(exact, adding.strategy.accumulator, loops), None
+    )
+
+
+@settings(max_examples=300)
+@given(lab.float_terms(finite=False), st.sampled_from([1, 3, 1000, 2**31 + 1, 10**16 + 1]), st.data())
+def test_answers_and_statistics_are_equal_for_any_terms_and_results(terms, loops, data):
+    on_gpu, on_host = pair_for(*terms, loops)
+    rounded, fmt = on_host.problem.answer.rounded, on_host.format
+    rng = np.random.default_rng(data.draw(st.integers(0, 2**32)))
+    for _ in range(4):
+        bits = rounded.view(f"u{fmt.dtype.itemsize}")
+        near = (bits + rng.integers(0, 3, len(bits)).astype(bits.dtype)).view(fmt.dtype)
+        odd = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.0], len(bits)).astype(fmt.dtype)
+        values = np.where(rng.random(len(bits)) < 0.15, odd, np.where(rng.random(len(bits)) < 0.5, rounded, near))
+        on_gpu.add(values)
+        on_host.add(values)
+    for name in ("rounded", "residual", "nearest"):
+        assert equal(getattr(on_gpu.stats.latest.answer, name), getattr(on_host.problem.answer, name)), name
+    copied = on_gpu.on_host().stats
+    for name in ("low", "high", "unstable_bits", "changes", "wrong_runs", "saw_nan", "worst_error", "worst_ulps"):
+        assert equal(getattr(copied, name), getattr(on_host.stats, name)), name
+    assert on_gpu.tally() == on_host.tally()
+    on_host.promise(on_host.problem.guaranteed)
+    assert on_gpu.guaranteed_loops == on_host.guaranteed_loops
+
+
+def twin(study):
+    """The NumPy form, given the runs that the GPU made and terms that the host made."""
+    on_gpu, summation = study.trial.sums, study.trial.summation
+    assert isinstance(on_gpu, ResidentOutput)
+    on_host = SumOutput("result", summation.problem, summation.replay, summation.count_adds)
+    for run in on_gpu.stats.kept.values():
+        on_host.add(run.values)
+    return on_gpu, on_host
+
+
+CASES = [
+    SMALL_STAMP,
+    {**SMALL_STAMP, "dtype": "float16", "loops": 300},
+    {**SMALL_STAMP, "dtype": "float64", "strategy": "block", "launches": 3},
+    {**SMALL_STAMP, "dtype": "bfloat16", "strategy": "wide", "loops": 20},
+    {"image": "noise", "image_size": 80, "filter": "edge", "loops": 2, "strategy": "cas"},
+    {"dtype": "float16", "loops": 3},
+    {"loops": 1000, "image_size": 24},
+    {"workload": "scatter", "size": 20_000, "cells": 3000, "data": "wide"},
+    {"workload": "scatter", "size": 9000, "cells": 1500, "data": "subnormal"},
+]
+
+
+@pytest.mark.parametrize("options", CASES, ids=str)
+def test_maps_readings_and_verdicts_are_equal(always_resident, options):
+    study = lab.study(backend="cuda", runs=3, **options)
+    on_gpu, on_host = twin(study)
+    finish(study.scan(20))
+    finish(on_gpu.count_adds())
+    finish(on_host.count_adds())
+    on_host.scan, choice = on_gpu.scan.excerpt(np.arange(on_gpu.size)), Choice(2, (1, 3))
+    assert on_gpu.threshold() == on_host.threshold()
+
+    for view in (View(), View(pixels=(16, 16), project=True), View(pixels=(16, 16), region=(5, 3, 22, 21))):
+        cells = Plane(on_gpu.shape, view).cells
+        for layer in (make() for panel in panels(on_gpu, choice) for make in panel.values()):
+            ours, theirs = (
+                on_gpu.shrink(layer, cells, choice),
+                ShrunkOnHost(layer, cells, *measure(on_host, choice, layer.quantity)),
+            )
+            assert ours.present == theirs.present, layer
+            close = {"rtol": 1e-14 * (layer.scale == "bits"), "err_msg": str(layer)}  # log2 differs in its last bit
+            np.testing.assert_allclose(ours.values(), theirs.values(), **close)
+            np.testing.assert_allclose(ours.stretches(), theirs.stretches(), **close)
+            np.testing.assert_allclose(
+                [ours.extent.low, ours.extent.high], [theirs.extent.low, theirs.extent.high], **close
+            )
+            scale = Scale.fitting(layer.scale, theirs.extent)
+            (shades, picks, passed), expected = ours.picture(scale), theirs.picture(scale)
+            assert np.abs(shades - expected[0].astype(int)).max() <= 1 and np.array_equal(passed, expected[2])
+            assert np.array_equal(picks, expected[1]) or layer.scale == "bits"
+
+    for element in (0, on_gpu.tally().worst or 1, on_gpu.size - 1):
+        ours, theirs = (reading(output, View(), element) for output in (on_gpu, on_host))
+        assert {**vars(ours), "histogram": ours.histogram.origin} == {
+            **vars(theirs),
+            "histogram": theirs.histogram.origin,
+        }
+
+    ours, theirs = study.report().outputs["result"], finish(on_host.judge())
+    assert (ours.fault, ours.findings[0].kind) == (theirs.fault, theirs.findings[0].kind) and ours.fault is False
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"layout": "per-output", "image_size": 12},
+        {"layout": "per-output", "image_size": 12, "dtype": "float64"},
+        {"filter_size": 1, "image": "noise", "image_size": 12},
+        {"filter_size": 1, "image": "noise", "image_size": 12, "dtype": "bfloat16"},
+        {"filter_size": 1, "image_size": 24, "dtype": "float16"},
+        {"filter_size": 1, "image_size": 24, "dtype": "float16", "strategy": "wide"},
+    ],
+    ids=str,
+)
+def test_scans_are_equal_where_the_order_is_fixed(monkeypatch, options):
+    scans = []
+    for fewest in (10**9, 1):
+        monkeypatch.setattr(resident, "FEWEST_ELEMENTS", fewest)
+        study = Study(lab.request(backend="cuda", loops=1, runs=2, **options))
+        finish(study.add_run())
+        next(study.scan(1), None)
+        finish(study.scan(max(study.sums.scan.least_guaranteed, 1) + 600))
+        scans.append((study.sums.threshold(), study.sums.scan))
+    (host_found, on_host), (gpu_found, on_gpu) = scans
+    assert type(on_host) is not type(on_gpu) and (host_found.first_loss_loops or host_found.overflow_loops)
+    assert replace(gpu_found, scanned_loops=0) == replace(host_found, scanned_loops=0)
+    for name in ("guaranteed", "first_loss", "stall", "overflow"):
+        assert np.array_equal(getattr(on_gpu, name), getattr(on_host, name)), name
+    assert equal(on_gpu.curve(), on_host.curve())
+
+
+def test_a_race_is_a_fault_on_the_gpu_too():
+    found = lab.result("stamp", "cuda", strategy="racy", runs=3)
+    assert found.fault is True and found.findings[0].kind == "lost-updates" and found.missing_adds > 0
+
+
+def test_elements_left_unexamined_leave_the_verdict_open(always_resident, monkeypatch):
+    monkeypatch.setattr(screening, "_MOST_EXAMINED", 5000)
+    found = lab.result(backend="cuda", dtype="bfloat16", image="noise", image_size=100, loops=100, runs=2)
+    assert [finding.kind for finding in found.findings][::-1][0] == "unexplained" and found.fault is None
+    assert found.headline.startswith("Stalled") and sum(finding.elements for finding in found.findings) == 96 * 96
+
+
+def test_a_million_outputs_are_judged_without_their_terms_on_the_host():
+    study = lab.study(backend="cuda", image="noise", image_size=1028, loops=1, runs=2)
+    found, image = study.report().outputs["result"], study.trial.sums._sums.launch.fields[0]
+    assert "summation" not in vars(study.trial) and found.fault is False
+    # float64 holds these sums exactly, unless a pixel is very small.
+    sums = np.lib.stride_tricks.sliding_window_view(image.astype(np.float64), (5, 5)).sum(axis=(2, 3)).ravel()
+    runs = np.array([run.values for run in study.sums.stats.kept.values()])
+    assert found.wrong == (runs != sums.astype(np.float32)).any(axis=0).sum() > 0
+    assert found.varying == (runs[0] != runs[1]).sum()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dtype": "float16"},
+        {"workload": "stamp", "strategy": "wide"},
+        {"workload": "compaction"},
+        {"workload": "scatter", "strategy": "exact"},
+    ],
+    ids=str,
+)
+def test_the_kernels_foreseen_are_all_that_a_change_launches(monkeypatch, options):
+    gpu, launched = choose_backend("cuda").gpu, set()
+    launch = gpu.launch
+    monkeypatch.setattr(gpu, "launch", lambda source, *rest: (launched.add(source), launch(source, *rest)))
+    study = lab.study(backend="cuda", runs=2, **options)
+    finish(study.scan(3))
+    experiment = study.request.experiment
+    assert launched and launched <= set(sources_for(experiment.workload, experiment.dtype, experiment.strategy, True))
