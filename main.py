@@ -1,4 +1,4 @@
-"""The command line. It parses and dispatches, and only `view` loads Qt."""
+"""The command line. It parses and dispatches, and only `view` and `tour` load Qt."""
 
 import argparse
 import os
@@ -29,6 +29,7 @@ from ulpscope.gpu.parameters import Parameter, parse_whole
 from ulpscope.gpu.request import BACKENDS, DEFAULT_CALL_TIMEOUT, DEFAULT_RUNS, DEFAULT_TIMEOUT, Inquiry, Request
 from ulpscope.gpu.sources.function import serve_calls
 from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.tour import BUILT_IN, is_tour, read_tour
 from ulpscope.gpu.workloads import workloads
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -95,7 +96,19 @@ def _parser() -> argparse.ArgumentParser:
         "view", "open the window (the default)", *_OF_EXPERIMENTS, "runs", "tolerance-ulps", "reference", *_OF_FILES
     )
     view.add_argument("subjects", nargs="*", metavar="WORKLOAD | FILE... | FILE.py:FUNCTION | FILE.cu | LAUNCH.toml")
-    view.add_argument("--screenshot", metavar="FILE.png", type=Path, help="save the window after the runs, and exit")
+
+    summary = "take the built-in tour, or your own"
+    tour = commands.add_parser("tour", help=summary, description=summary, allow_abbrev=False)
+    tour.add_argument("file", nargs="?", metavar="TOUR.toml", type=Path)
+    tour.add_argument("--step", metavar="N", default=1, help="the step to begin with")
+    tour.add_argument("--backend", **_OPTIONS["backend"])
+    for each in (view, tour):
+        each.add_argument(
+            "--screenshot", metavar="FILE.png", type=Path, help="save the window after the runs, and exit"
+        )
+        each.add_argument("--present", action="store_true", help="begin in presenter mode")
+        each.add_argument("--theme", choices=("dark", "light"), help="in place of the remembered one")
+        each.add_argument("--size", metavar="WIDTHxHEIGHT", help="of the window, or of the screenshot")
 
     run = command(
         "run", "run a workload: does it repeat, is it right, and why", *_OF_EXPERIMENTS, "runs", "json", "require"
@@ -209,6 +222,27 @@ def _run(args: argparse.Namespace) -> int:
     return commands.run(request, args.json, args.require or (), args.arrays, args.count_adds)
 
 
+def _view(args: argparse.Namespace) -> int:
+    from ulpscope.gui.launch import Manner, view
+
+    width, _, height = (args.size or "").partition("x")
+    size = args.size and (parse_whole("The width", width, 900, 8192), parse_whole("The height", height, 560, 8192))
+    manner = Manner(args.screenshot, args.theme, args.present, size or None)
+    if args.command == "view" and not (len(args.subjects) == 1 and is_tour(args.subjects[0])):
+        subject = _subject(args)
+        return view(subject, replace(manner, paths=tuple(args.subjects) * isinstance(subject, Inquiry)))
+    if stray := _given(
+        args, *_OF_EXPERIMENTS, *_OF_FILES, "dtype", "terms", "runs", "reference", "tolerance-ulps", "timeout"
+    ):
+        raise InputError(f"--{next(iter(stray)).replace('_', '-')} does not go with a tour.")
+    path = Path(args.subjects[0]) if args.command == "view" else args.file
+    tour = read_tour(path or BUILT_IN)
+    step = parse_whole("--step", getattr(args, "step", 1), 1, len(tour.steps)) - 1
+    first = tour.steps[step].scene.request
+    request = make_request(first.experiment, runs=first.runs, **_given(args, "backend"))
+    return view(request, replace(manner, paths=(str(path),) * bool(path)), tour, step)
+
+
 def _serve(args: argparse.Namespace) -> int:
     """Be one of the processes that ulpscope starts itself."""
     if args.command == "engine":
@@ -228,10 +262,8 @@ def _serve(args: argparse.Namespace) -> int:
 def _dispatch(args: argparse.Namespace) -> int:
     if args.command in _UNLISTED:
         return _serve(args)
-    if args.command == "view":
-        from ulpscope.gui.launch import view
-
-        return view(_subject(args), args.screenshot)
+    if args.command in ("view", "tour"):
+        return _view(args)
     if args.command == "run":
         return _run(args)
 

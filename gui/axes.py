@@ -17,6 +17,7 @@ class AxisBar(QWidget):
         ]
         self.sliders: list[QSlider] = []  # by axis
         self._axes, self._dimensions = (0, 1), 0
+        self._drawn: object = None
         self._place, self._sliders = label(role="muted"), row()
         text = "Show the worst element along the other axes, instead of one slice."
         self.project = explained(QPushButton("Worst along the axis"), "Projection", text)
@@ -33,16 +34,19 @@ class AxisBar(QWidget):
 
     def show_frame(self, frame: Frame) -> None:
         shape = frame.shape
-        self.setVisible(bool(frame.axes) and len(shape) > 2)
-        if not frame.axes:
+        drawn = (shape, frame.axes, frame.position, frame.view.project)
+        if not frame.axes or drawn == self._drawn:
             return
+        self._drawn = drawn
+        with QSignalBlocker(self.project):
+            self.project.setChecked(frame.view.project)
         self._axes, self._dimensions = frame.axes, len(shape)
         for picker, axis in zip(self.pickers, frame.axes, strict=True):
             picker.offer([f"axis {number}" for number in range(len(shape))], f"axis {axis}")
         while len(self.sliders) < len(shape):
             name = f"Slice along axis {len(self.sliders)}"
-            slider = explained(QSlider(Qt.Orientation.Horizontal), name, f"{name}.")
-            slider.setMinimumSize(30, 20)
+            slider = explained(QSlider(Qt.Orientation.Horizontal), name, "Which slice the maps show.")
+            slider.setMinimumWidth(30)
             slider.setMaximumWidth(220)
             slider.valueChanged.connect(self._wish_position)
             self.sliders.append(slider)

@@ -10,18 +10,9 @@ from PySide6.QtWidgets import QDialog, QHeaderView, QPlainTextEdit, QPushButton,
 
 from ulpscope.gpu.analysis.ranking import NEEDS, Board, Row
 from ulpscope.gpu.words import brief
-from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import (
-    Chooser,
-    ElidedLabel,
-    column,
-    explained,
-    name_axis,
-    row,
-    small_font,
-    still_plot,
-    tooltip,
-)
+from ulpscope.gui.plot import Plot, pen
+from ulpscope.gui.theme import THEME, follow_theme, px
+from ulpscope.gui.widgets import Chooser, ElidedLabel, column, explained, holding, row, small_font, tooltip
 
 _SORT_KEY = Qt.ItemDataRole.UserRole
 
@@ -38,7 +29,8 @@ class SourceDialog(QDialog):
         self.setWindowTitle(f"CUDA source of {entry.strategy}")
         self.text = QPlainTextEdit(entry.source, readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
         self.text.setProperty("role", "digits")
-        self.copy = QPushButton("Copy all")
+        self.text.setAccessibleName("CUDA source")
+        self.copy = explained(QPushButton("Copy all"), "Copy all", "Put the source on the clipboard.")
         self.copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(entry.source))
         self.setLayout(column(self.text, row(None, self.copy), margin=10))
         self.resize(920, 640)
@@ -69,11 +61,13 @@ class BoardView(QWidget):
         self.need = explained(Chooser(), "Need", "What the recommended strategy must achieve.")
         self.need.offer(NEEDS.values(), NEEDS["repeatable"])
         self.advice = ElidedLabel(shrinks_to=10)
-        self.use, self.source = QPushButton("Use"), QPushButton("CUDA source")
+        self.use = explained(QPushButton("Use"), "Use the strategy", "Run the experiment with the selected strategy.")
+        self.source = explained(QPushButton("CUDA source"), "CUDA source", "The selected strategy, to take home.")
         self.model = QStandardItemModel(self)
         self.model.setSortRole(_SORT_KEY)
         self.table = table = QTableView(showGrid=False)
-        table.setAccessibleName("Strategies")
+        explained(table, "Strategies", "The errors are the worst of all elements and runs. Click a heading to sort.")
+        table.setTabKeyNavigation(False)
         table.setModel(self.model)
         table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         table.setSortingEnabled(True)
@@ -81,32 +75,36 @@ class BoardView(QWidget):
         table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
         table.verticalHeader().hide()
-        table.verticalHeader().setMinimumSectionSize(18)
-        table.verticalHeader().setDefaultSectionSize(18)
+        table.verticalHeader().setMinimumSectionSize(1)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         table.horizontalHeader().setHighlightSections(False)
         table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         table.setSizeAdjustPolicy(QTableView.SizeAdjustPolicy.AdjustToContents)
-        self.plot = still_plot()
-        self.plot.setMinimumWidth(220)
+        self.plot = Plot("Error against time", "Lower is more accurate, and further left is faster.", 56)
         self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.plot.getAxis("left").setWidth(70)
-        self.plot.getAxis("left").setStyle(hideOverlappingLabels=False)
-        name_axis(self.plot, "left", "worst error, ULP")
+        self.plot.name_axis("left", "worst error, ULP")
         body = row(table, self.plot)
         body.setStretch(1, 1)
-        self.setLayout(
-            column(row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8), body, margin=8)
-        )
+        self.controls = holding(row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8))
+        self.setLayout(column(self.controls, body, margin=8))
 
         self.run.clicked.connect(self.ranking_wished)
         self.need.activated.connect(self._recommend)
         table.selectionModel().selectionChanged.connect(self._follow_selection)
         self.use.clicked.connect(self._use)
         self.source.clicked.connect(self._open_source)
-        self.show_board(None)
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.table.verticalHeader().setDefaultSectionSize(px(18))
+        self.plot.setMinimumWidth(px(220))
+        self._fill(self.board)
 
     def show_board(self, board: Board | None) -> None:
+        if board is not self.board:
+            self._fill(board)
+
+    def _fill(self, board: Board | None) -> None:
         self.board = board
         self.model.clear()
         self.plot.clear()
@@ -136,9 +134,8 @@ class BoardView(QWidget):
         return THEME.good if "correct" in entry.meets else THEME.accent if entry.meets else THEME.warning
 
     def _plot(self, board: Board) -> None:
-        name_axis(
-            self.plot, "bottom", "kernel time, ms" if board.backend == "cuda" else "CPU model time, ms (not a GPU's)"
-        )
+        on_gpu = board.backend == "cuda"
+        self.plot.name_axis("bottom", "kernel time, ms" if on_gpu else "CPU model time, ms (not a GPU's)")
         timed = [entry for entry in board.strategies if entry.milliseconds]
         if not timed:
             return
@@ -148,7 +145,7 @@ class BoardView(QWidget):
         top = max(y[np.isfinite(ulps)].max(initial=0), 2) + 1
         y[np.isinf(ulps)] = top
         brushes = [pg.mkBrush(self._colour(entry)) for entry in timed]
-        self.plot.addItem(pg.ScatterPlotItem(x, y, size=9, brush=brushes, pen=None))
+        self.plot.addItem(pg.ScatterPlotItem(x, y, size=px(9), brush=brushes, pen=None))
         left, right = math.floor(x.min() - 0.1), math.ceil(x.max() + 0.4)
         placed: list[tuple[float, float]] = []
         for entry, at, height in sorted(zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True):
@@ -156,19 +153,17 @@ class BoardView(QWidget):
             while any(abs(at - a) < 0.12 * (right - left) and abs(height - b) < 0.085 * top for a, b in placed):
                 height += 0.03 * top  # names of neighbouring points stack up
             placed.append((at, height))
-            self.plot.addItem(pg.PlotCurveItem([at, at], [point, height], pen=pg.mkPen(THEME.line)))
+            self.plot.addItem(pg.PlotCurveItem([at, at], [point, height], pen=pen(THEME.line)))
             name = pg.TextItem(entry.strategy, self._colour(entry), anchor=(0, 0.8))
             name.setFont(small_font())
             name.setPos(at, height)
             self.plot.addItem(name)
-        self.plot.setRange(
-            xRange=(left - 0.15, right + 0.15), yRange=(-0.06 * top, max(top, *(b for _, b in placed)) * 1.1), padding=0
-        )
-        self.plot.getAxis("bottom").setTicks([[(decade, brief(10.0**decade)) for decade in range(left, right + 1)]])
+        self.plot.set_range((left - 0.15, right + 0.25), (-0.06 * top, max(top, *(b for _, b in placed)) * 1.1))
+        self.plot.set_ticks("bottom", [(decade, brief(10.0**decade)) for decade in range(left, right + 1)])
         heights = [
             (math.log10(1 + 9 * 10.0**d), f"1e{d}" if d else "1") for d in range(0, int(top - 1), int(top) // 5 + 1)
         ]
-        self.plot.getAxis("left").setTicks([[(0, "0"), *heights, *[(top, "inf")] * bool(np.isinf(ulps).any())]])
+        self.plot.set_ticks("left", [(0, "0"), *heights, *[(top, "inf")] * bool(np.isinf(ulps).any())])
 
     def _recommend(self) -> None:
         if self.board:

@@ -9,30 +9,37 @@ from ulpscope.gpu.analysis.layers import Mark
 from ulpscope.gpu.analysis.picture import SHADES, Map
 from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.words import brief
-from ulpscope.gui.colours import MARKS, ramp
-from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import small_font
+from ulpscope.gui.colours import MARKS, colour_table, mark_colour
+from ulpscope.gui.theme import THEME, follow_theme, px
+from ulpscope.gui.widgets import magnified
 
-KEY_WIDTH, _BAR, _LINE, _SHORTEST_RAMP = 116, 11, 16, 34  # pixels
+KEY_WIDTH, _BAR, _LINE, _SHORTEST_RAMP = 104, 11, 16, 34  # pixels
 _TEXT_LEFT = _BAR + 7
 
 
 class ColourBar(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.setFixedWidth(KEY_WIDTH)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self._shown: Map | None = None
+        self._drawn: object = None
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.setFixedWidth(px(KEY_WIDTH))
 
     def show_key(self, shown: Map) -> None:
         self._shown = shown
-        self.update()
+        if (drawn := (shown.scale, shown.unit, shown.legend, shown.frontier)) != self._drawn:
+            self._drawn = drawn
+            self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if not self._shown:
-            return
-        shown, scale = self._shown, self._shown.scale
-        with QPainter(self) as painter:
-            painter.setFont(small_font())
+        with magnified(self) as painter:
+            painter.fillRect(self.rect(), QColor(THEME.card))
+            if not (shown := self._shown):
+                return
+            scale = shown.scale
             has_ramp, top = Mark.ORDINARY in shown.legend, 24 if shown.unit else 7
             bottom = self._paint_swatches(painter, shown, (top + _SHORTEST_RAMP + 12) * has_ramp)
             if has_ramp:
@@ -42,35 +49,36 @@ class ColourBar(QWidget):
 
     def _paint_swatches(self, painter: QPainter, shown: Map, ceiling: int) -> float:
         """From the bottom up, as many as fit, the gravest first. Returns the top of the last."""
-        entries = [
-            (MARKS[Mark(mark)][0], words or MARKS[Mark(mark)][1])
+        entries: list[tuple[QColor | None, str]] = [
+            (mark_colour(Mark(mark), THEME.name), words or MARKS[Mark(mark)][1])
             for mark, words in reversed(shown.legend.items())
             if mark in MARKS
         ]
         if shown.legend.keys() == {Mark.UNUSED}:
             entries = []
         if shown.frontier and Mark.ORDINARY in shown.legend:
-            entries.append(("", f"now: {brief(shown.frontier)}"))
-        top = float(self.height())
+            entries.append((None, f"now: {brief(shown.frontier)}"))
+        top = self.height() / THEME.scale
         for colour, words in entries:
-            room, flags = QRectF(_TEXT_LEFT, 0, self.width() - _TEXT_LEFT, 99), Qt.TextFlag.TextWordWrap
+            room, flags = QRectF(_TEXT_LEFT, 0, KEY_WIDTH - _TEXT_LEFT, 99), Qt.TextFlag.TextWordWrap
             if top - (height := painter.boundingRect(room, flags, words).height() + 3) < ceiling:
                 break
             top -= height
             if colour:
                 painter.setPen(QColor(THEME.faint))
-                painter.setBrush(QColor(colour))
+                painter.setBrush(colour)
                 painter.drawRect(QRectF(0, top + 1, _BAR - 1, _BAR - 1))
             else:
-                painter.setPen(QPen(QColor("white"), 2))
-                painter.drawLine(QPointF(1, top + 7), QPointF(_BAR, top + 7))
+                for ink, width in (("#303640", 4), ("white", 2)):
+                    painter.setPen(QPen(QColor(ink), width))
+                    painter.drawLine(QPointF(2, top + 7), QPointF(_BAR - 1, top + 7))
             painter.setPen(QColor(THEME.muted))
             painter.drawText(room.translated(0, top), flags, words)
         return top
 
     def _paint_ramp(self, painter: QPainter, scale: Scale, bar: QRectF) -> None:
-        pixels = ramp(scale.kind)[::-1].tobytes()
-        painter.drawImage(bar, QImage(pixels, 1, SHADES, QImage.Format.Format_RGBA8888))
+        pixels = np.array(colour_table(scale.kind, THEME.name)[SHADES - 1 :: -1], np.uint32).tobytes()
+        painter.drawImage(bar, QImage(pixels, 1, SHADES, QImage.Format.Format_RGB32))
         taken: list[float] = []
         for tick in scale.ticks() if scale.kind != "category" else ():
             y = bar.bottom() - float(scale.position(np.array(tick))) * bar.height()

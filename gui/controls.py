@@ -1,6 +1,8 @@
 """The settings panel. Its rows are derived from what the workload and the strategy describe."""
 
 from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from PySide6.QtCore import Signal
@@ -49,6 +51,7 @@ class Controls(Card):
         self.runs = explained(Entry(), "Runs", "How many runs each change starts with.")
         self.fields: dict[str, Entry | Options] = {}
         self._parameters: dict[str, Parameter] = {}
+        self._followed: Experiment | None = None
         self.shared = column()  # for the widgets that both side panels show
         self._summary, self._guarantee = label(role="muted", wrap=True), label(wrap=True)
 
@@ -67,8 +70,7 @@ class Controls(Card):
             )
         )  # fmt: skip
 
-        self.runs.set_value(request.runs)
-        self.show_experiment(request.experiment, request.experiment.workload)
+        self.show_request(request)
         self.example.edited.connect(self._choose_example)
         self.terms.edited.connect(self._choose_terms)
         for editor in (self.loops, self.launches, self.dtype, self.strategy, self.seed, self.runs):
@@ -84,8 +86,15 @@ class Controls(Card):
         self.strategy.set_value(experiment.strategy)
         self.terms.set_value(experiment.terms or _GENERATED)
         self.seed.set_value(experiment.seed)
-        self._parameters = {}
+        known = parameters_for(experiment.workload, experiment.strategy, experiment.terms)
+        for name, field in self.fields.items() if known == self._parameters else ():
+            field.set_value(experiment.settings[name])
+        self._followed = None
         self._follow(experiment)
+
+    def show_request(self, request: Request) -> None:
+        self.runs.set_value(request.runs)
+        self.show_experiment(request.experiment, request.experiment.workload)
 
     def experiment(self) -> Experiment:
         """What the controls say. Raises InputError if that cannot be run."""
@@ -107,6 +116,9 @@ class Controls(Card):
 
     def _follow(self, experiment: Experiment) -> None:
         """Show the rows that apply, and grey out each choice that would be refused, with the reason."""
+        if (shape := replace(experiment, loops=1, launches=1, seed=0)) == self._followed:
+            return  # as when the loops are dragged
+        self._followed = shape
         parameters = parameters_for(experiment.workload, experiment.strategy, experiment.terms)
         if parameters != self._parameters:
             self._parameters = parameters
@@ -139,6 +151,8 @@ class Controls(Card):
             field.set_value(experiment.settings[name])
             field.edited.connect(self.edited)
             add_row(self._parameter_form, field)
+        for before, field in pairwise([*self.fields.values(), self.terms, self.seed, self.runs]):
+            self.setTabOrder(before, field)
 
     def _choose_example(self) -> None:
         self.show_experiment(self._examples[self.example.value()], self.example.value())

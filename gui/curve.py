@@ -5,19 +5,20 @@ import math
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QObject, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent
+from PySide6.QtGui import QMouseEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
-from ulpscope.gpu.engine.messages import Frame
+from ulpscope.gpu.engine.messages import Curve, Frame
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.parameters import AUTO
 from ulpscope.gpu.words import brief
-from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import column, name_axis, small_font, still_plot
+from ulpscope.gui.plot import Marker, Plot, pen, wash
+from ulpscope.gui.theme import THEME, follow_theme
+from ulpscope.gui.widgets import column, small_font
 
 _FEWEST_DECADES = 6
-_SNAP_PIXELS = 5
+_SNAP_PIXELS, _TICK_PIXELS = 5, 52
 
 
 def _height(ulps: Array | float) -> Array:
@@ -34,52 +35,52 @@ class CurvePlot(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.plot = plot = still_plot()
-        plot.setAccessibleName("Error against loops")
-        plot.getAxis("left").setWidth(64)
+        self.plot = plot = Plot("Error against loops", "Click or drag to set the loops. Near a marker, it snaps.", 66)
         plot.setCursor(Qt.CursorShape.PointingHandCursor)
         plot.viewport().installEventFilter(self)
-        name_axis(plot, "left", "worst error, ULP")
-        name_axis(plot, "bottom", "total loops")
-        self._proved, self._unscanned = self._band(THEME.good, 26), self._band(THEME.window, 130)
-        wash = QColor(THEME.warning)
-        wash.setAlpha(36)
-        self.line = pg.PlotCurveItem(pen=pg.mkPen(THEME.warning, width=2), fillLevel=0, brush=wash, antialias=True)
-        plot.addItem(self.line)
-        self.markers = {
-            "first loss": self._marker(THEME.warning, 0.9, Qt.PenStyle.DashLine),
-            "stalls": self._marker(THEME.bad, 0.72, Qt.PenStyle.DashLine),
-            "overflows": self._marker(THEME.bad, 0.54, Qt.PenStyle.DashLine),
-            "now": self._marker(THEME.text, 0.36, Qt.PenStyle.SolidLine),
-        }
-        self._captions = [pg.TextItem(color=colour, anchor=(x, 0)) for colour, x in ((THEME.good, 0), (THEME.muted, 1))]
-        for caption in self._captions:
-            caption.setFont(small_font(12))
-            plot.addItem(caption)
+        plot.name_axis("left", "worst error, ULP")
+        plot.name_axis("bottom", "total loops")
+        self._proved, self._unscanned = (pg.LinearRegionItem((0, 0), pen=pg.mkPen(None), movable=False) for _ in "ab")
+        self.line = pg.PlotCurveItem(fillLevel=0, antialias=True)
+        heights = {"first loss": 0.9, "stalls": 0.72, "overflows": 0.54, "now": 0.36}
+        self.markers = {name: Marker(height) for name, height in heights.items()}
+        self._captions = [pg.TextItem(anchor=(x, 0)) for x in (0, 1)]
+        for item in (self._proved, self._unscanned, self.line, *self._captions, *self.markers.values()):
+            plot.addItem(item)
+        for name, marker in self.markers.items():
+            marker.setZValue(heights[name])
+            marker.hide()
         self._landmarks: list[int] = []
         self._decades, self._dragging = _FEWEST_DECADES, False
+        self._frame: Frame | None = None
+        self._drawn: object = None  # all that the line, the bands and the axes depend on
         self.setLayout(column(plot, margin=4))
+        follow_theme(self._restyle)
 
-    def _band(self, colour: str, alpha: int) -> pg.LinearRegionItem:
-        brush = QColor(colour)
-        brush.setAlpha(alpha)
-        band = pg.LinearRegionItem((0, 0), brush=brush, pen=pg.mkPen(None), movable=False)
-        self.plot.addItem(band)
-        return band
+    def _restyle(self) -> None:
+        self._proved.setBrush(wash(THEME.good, 26))
+        self._unscanned.setBrush(wash(THEME.window, 130))
+        self.line.setPen(pen(THEME.warning, 2))
+        self.line.setBrush(wash(THEME.warning, 36))
+        for name, marker in self.markers.items():
+            marker.restyle({"first loss": THEME.warning, "now": THEME.text}.get(name, THEME.bad), dashed=name != "now")
+        for caption, colour in zip(self._captions, (THEME.good, THEME.muted), strict=True):
+            caption.setColor(colour)
+            caption.setFont(small_font(12))
 
-    def _marker(self, colour: str, height: float, style: Qt.PenStyle) -> pg.InfiniteLine:
-        veil = QColor(THEME.card)
-        veil.setAlpha(150)
-        options = {"position": height, "color": colour, "fill": veil, "anchors": [(0, 0.5), (1, 0.5)]}
-        marker = pg.InfiniteLine(pen=pg.mkPen(colour, style=style), label="", labelOpts=options)
-        marker.label.setFont(small_font(12))
-        marker.setZValue(height)
-        marker.hide()
-        self.plot.addItem(marker)
-        return marker
+    def showEvent(self, event: QShowEvent) -> None:
+        self._draw()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._draw()
 
     def show_frame(self, frame: Frame) -> None:
-        if not (curve := frame.curve):
+        self._frame = frame
+        if self.isVisible():
+            self._draw()
+
+    def _draw(self) -> None:
+        if not (frame := self._frame) or not (curve := frame.curve):
             return
         found, total = curve.threshold, curve.total_loops
         loops = dict(
@@ -89,8 +90,19 @@ class CurvePlot(QWidget):
         if not self._dragging:  # the axis must not move under the pointer
             furthest = max(total, found.scanned_loops or 1, *self._landmarks)
             self._decades = max(math.ceil(math.log10(furthest) + 0.3), _FEWEST_DECADES)
-        right = self._decades * 1.03
+        room = self.width() / THEME.scale
+        if (drawn := (found, self._decades, room, curve.loops.tobytes(), curve.ulps.tobytes())) != self._drawn:
+            self._drawn = drawn
+            self._draw_line(curve, room)
+        for name, count in loops.items():
+            beyond = f" (> {brief(found.tolerance_ulps)} ULP)" if name == "first loss" and found.tolerance_ulps else ""
+            rescales = name == "overflows" and frame.report.experiment.get("settings", {}).get("scale") == AUTO
+            words = f"{name}{' at this scale' * rescales}: {count or 0:,}{beyond}"
+            self.markers[name].place(math.log10(count) if count else None, words)
 
+    def _draw_line(self, curve: Curve, room: float) -> None:
+        """`room` is the width in pixels of ordinary type."""
+        found, right = curve.threshold, self._decades * 1.05
         shown = curve.loops <= 10.0**right
         x, ulps = np.log10(curve.loops[shown]), curve.ulps[shown]
         if found.scanned_loops is None:
@@ -99,36 +111,28 @@ class CurvePlot(QWidget):
         decades = math.ceil(math.log10(max(ulps[finite].max(initial=0), 10)))
         top = float(_height(10.0 ** min(decades, 300))) * 1.12
         self.line.setData(x, np.where(finite, _height(ulps), top))
-        self.plot.setRange(xRange=(0, right), yRange=(-0.03 * top, top), padding=0)
+        self.plot.set_range((0, right), (-0.03 * top, top))
         heights = [
             (float(_height(10.0**d)), _decade_label(d)) for d in range(0, min(decades, 300) + 1, decades // 5 + 1)
         ]
         heights = [tick for tick in heights if 0.1 * top < tick[0] < (top if finite.all() else 0.8 * top)]
-        self.plot.getAxis("left").setTicks([[(0, "0"), *heights, *([] if finite.all() else [(top * 0.97, "inf")])]])
-        self.plot.getAxis("bottom").setTicks([[(d, _decade_label(d)) for d in range(self._decades + 1)]])
+        self.plot.set_ticks("left", [(0, "0"), *heights, *([] if finite.all() else [(top * 0.97, "inf")])])
+        every = math.ceil(self._decades * _TICK_PIXELS / max(room - 80, _TICK_PIXELS))
+        self.plot.set_ticks("bottom", [(d, _decade_label(d)) for d in range(0, self._decades + 1, every)])
 
-        for name, count in loops.items():
-            marker = self.markers[name]
-            marker.setVisible(bool(count))
-            if count:
-                marker.setPos(math.log10(count))
-                beyond = (
-                    f" (> {brief(found.tolerance_ulps)} ULP)" if name == "first loss" and found.tolerance_ulps else ""
-                )
-                rescales = name == "overflows" and frame.report.experiment.get("settings", {}).get("scale") == AUTO
-                marker.label.setFormat(f"{name}{' at this scale' * rescales}: {count:,}{beyond}")
         proved = right if found.scanned_loops is None else math.log10(found.guaranteed_loops or 1)
         known = max(x.max(initial=0), math.log10(found.scanned_loops or 1))
         self._proved.setRegion((0, proved))
         self._unscanned.setRegion((known, right))
         promise = (
-            "no add rounds, at any loop count"
+            "no add rounds,\nat any loop count"
             if found.scanned_loops is None
-            else f"exact in any order up to {found.guaranteed_loops or 0:,}"
+            else f"exact in any order\nup to {found.guaranteed_loops or 0:,}"
         )
-        self._captions[0].setText(promise if proved > 0.3 * right else "")
-        self._captions[0].setPos(0, top)
-        self._captions[1].setText("not scanned" if known < 0.85 * right else "")
+        band = (room - 80) * proved / right
+        self._captions[0].setText(promise.replace("\n", " ") if band > 520 else promise if band > 125 else "")
+        self._captions[0].setPos(0, top if band > 520 else 0.75 * top)
+        self._captions[1].setText("not scanned" if (room - 80) * (1 - known / right) > 90 else "")
         self._captions[1].setPos(right, 0.2 * top)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:

@@ -87,8 +87,8 @@ def form() -> QFormLayout:
 
 
 def add_row(form: QFormLayout, field: Entry | Options) -> None:
-    name = label(field.accessibleName(), "muted")
-    name.setFixedWidth(78)
+    name = label(field.accessibleName(), "field")
+    name.setToolTip(field.toolTip())
     form.addRow(name, field)
 
 
@@ -109,7 +109,6 @@ class LoopsField(QWidget):
         self.entry.setAlignment(Qt.AlignmentFlag.AlignRight)
         self.slider = explained(QSlider(Qt.Orientation.Horizontal), "Loops slider", text)
         self.slider.setPageStep(_STEPS_PER_DECADE // 2)
-        self.slider.setMinimumHeight(22)
         self.slider.valueChanged.connect(self._slide)
         self.entry.edited.connect(self._type)
         layout = column(row(label("Loops", "title"), self.entry, spacing=28), self.slider)

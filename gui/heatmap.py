@@ -3,22 +3,36 @@
 import math
 
 import numpy as np
-import pyqtgraph as pg
 from pyqtgraph.Qt.internals import PrimitiveArray
 from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QResizeEvent, QTransform
+from PySide6.QtGui import (
+    QColor,
+    QImage,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+    QTransform,
+    QWheelEvent,
+    qGray,
+)
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ulpscope.gpu.analysis.layers import Mark
 from ulpscope.gpu.analysis.picture import OUTSIDE, SHADES, Map
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.words import brief
-from ulpscope.gui.theme import THEME
+from ulpscope.gui.colours import colour_table
+from ulpscope.gui.theme import THEME, px
 from ulpscope.gui.widgets import small_font
 
 Cell = tuple[int, int]  # row and column
 _LABELLED_CELL = 34  # pixels from which cells show their values
 _BRIGHT = 140
 _MOST_FRONTIER_LINES = 20_000
+_ZOOM_PER_NOTCH = 1.3
+_STILL = 4  # pixels that a click may move
 
 
 def frontier_lines(shown: Map) -> Array:
@@ -32,49 +46,69 @@ def frontier_lines(shown: Map) -> Array:
     return np.concatenate([across, np.stack([x + 1, y, x + 1, y + 1], axis=1)])
 
 
-class Heatmap(pg.GraphicsView):  # type: ignore[misc]
+class Heatmap(QWidget):
     hovered = Signal(object, int)  # the cell or None, and its element or −1
     clicked = Signal(int)
-    moved = Signal(QRectF)  # by the user
+    moved = Signal(QRectF)  # the region that the user has dragged to
+    zoomed = Signal(float, QPointF)  # by this factor, about this column and row
     resized = Signal()
     reset_wanted = Signal()
 
     def __init__(self) -> None:
+        super().__init__()
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.setMinimumSize(60, 60)
+        self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)  # so that a click takes the keys away from an entry
         self.shown: Map | None = None
-        super().__init__(background=THEME.card)
-        self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
-        self.setCentralItem(self.box)
-        self.image = pg.ImageItem(axisOrder="row-major")
-        self.box.addItem(self.image)
-        self.box.disableAutoRange()
-        self.box.sigRangeChangedManually.connect(lambda: self.moved.emit(self.box.viewRect()))
-        self.setViewportUpdateMode(self.ViewportUpdateMode.FullViewportUpdate)
-        self.setMinimumSize(90, 90)
-        self.setAcceptDrops(False)  # they are the window's
+        self._region = QRectF(0, 0, 1, 1)  # in columns and rows; more is seen along one side
+        self._drawn: object = None
         self._frontier = PrimitiveArray(QLineF, 4)
+        self._frontier_of: object = None
         self._crosshair: Cell | None = None
         self._pin: Cell | None = None
-        self._pressed_at = QPointF()
+        self._grabbed: tuple[QPointF, QRectF] | None = None  # where the button went down, and what was seen
+        self._dragged = False
 
-    def show_map(self, shown: Map, image: Array, pin: Cell | None) -> None:
+    def show_map(self, shown: Map, pin: Cell | None) -> None:
         self.shown, self._pin = shown, pin
-        self.image.setImage(image, autoLevels=False, levels=None)
-        cells = shown.cells
-        self.image.setRect(cells.left, cells.top, cells.width * cells.stride, cells.height * cells.stride)
-        lines = frontier_lines(shown)[:_MOST_FRONTIER_LINES]
-        self._frontier.resize(len(lines))
-        self._frontier.ndarray()[:] = lines * cells.stride + (cells.left, cells.top) * 2
-        self.viewport().update()
+        values = (shown.values_at, shown.values.tobytes()) if self._prints_values() else None
+        drawn = (shown.cells, shown.scale.kind, shown.note, pin, values, shown.passed.tobytes(), shown.shades.tobytes())
+        if drawn != self._drawn:
+            self._drawn = drawn
+            self.update()
+
+    def show_region(self, region: QRectF) -> None:
+        if region != self._region:
+            self._region = region
+            self.update()
 
     def show_crosshair(self, cell: Cell | None) -> None:
-        self._crosshair = cell
-        self.viewport().update()
+        if cell != self._crosshair:
+            self._crosshair = cell
+            self.update()
+
+    @property
+    def cell_pixels(self) -> float:
+        return min(self.width() / self._region.width(), self.height() / self._region.height())
 
     def to_pixels(self) -> QTransform:
         """From (column, row) to the widget."""
-        self.box.updateMatrix()
-        transform: QTransform = self.box.childGroup.sceneTransform() * self.viewportTransform()
-        return transform
+        size, centre = self.cell_pixels, self._region.center()
+        left, top = self.width() / 2 - size * centre.x(), self.height() / 2 - size * centre.y()
+        return QTransform(size, 0, 0, size, left, top)
+
+    def seen(self) -> QRectF:
+        return self.to_pixels().inverted()[0].mapRect(QRectF(self.rect()))
+
+    def image(self) -> QImage:
+        """A pixel per cell."""
+        assert self.shown
+        shades = np.ascontiguousarray(self.shown.shades)
+        image = QImage(shades.data, shades.shape[1], shades.shape[0], shades.shape[1], QImage.Format.Format_Indexed8)
+        image.setColorTable(colour_table(self.shown.scale.kind, THEME.name))
+        return image.convertToFormat(QImage.Format.Format_RGB32)
 
     def element_at(self, cell: Cell) -> int:
         return self.shown.element_at(*cell) if self.shown else -1
@@ -83,56 +117,63 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
         point = self.to_pixels().inverted()[0].map(event.position())
         return math.floor(point.y()), math.floor(point.x())
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._grabbed, self._dragged = (event.position(), self._region), False
+
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
-        super().mouseMoveEvent(event)
+        if self._grabbed:
+            shift = self._grabbed[0] - event.position()
+            self._dragged |= shift.manhattanLength() >= _STILL
+            if self._dragged:
+                self.moved.emit(self._grabbed[1].translated(shift / self.cell_pixels))
         element = self.element_at(cell := self._cell_under(event))
         self.hovered.emit(cell if element >= 0 else None, element)
 
-    def leaveEvent(self, event: QEvent) -> None:
-        super().leaveEvent(event)
-        self.hovered.emit(None, -1)
-
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        super().mousePressEvent(event)
-        self._pressed_at = event.position()
-
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        super().mouseReleaseEvent(event)
-        still = (event.position() - self._pressed_at).manhattanLength() < 4
-        if (
-            still
-            and event.button() == Qt.MouseButton.LeftButton
-            and (element := self.element_at(self._cell_under(event))) >= 0
-        ):
+        still, self._grabbed = self._grabbed and not self._dragged, None
+        left = event.button() == Qt.MouseButton.LeftButton
+        if still and left and (element := self.element_at(self._cell_under(event))) >= 0:
             self.clicked.emit(element)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self._pressed_at = QPointF(-99, -99)  # the release that follows is no click
         self.reset_wanted.emit()
 
-    def resizeEvent(self, event: QResizeEvent | None) -> None:
-        super().resizeEvent(event)
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        about = self.to_pixels().inverted()[0].map(event.position())
+        self.zoomed.emit(_ZOOM_PER_NOTCH ** (event.angleDelta().y() / 120), about)
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self.hovered.emit(None, -1)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
         if self.shown:
             self.resized.emit()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
-        if not (shown := self.shown):
-            return
-        transform = self.to_pixels()
-        with QPainter(self.viewport()) as painter:
-            if shown.values.size and transform.m11() >= _LABELLED_CELL and not shown.note:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), QColor(THEME.card))
+            if not (shown := self.shown):
+                return
+            cells, transform = shown.cells, self.to_pixels()
+            bounds = QRectF(cells.left, cells.top, cells.width * cells.stride, cells.height * cells.stride)
+            painter.drawImage(transform.mapRect(bounds), self.image())
+            if self._prints_values():
                 self._paint_values(painter, shown, transform)
-            self._paint_lines(painter, transform)
+            self._paint_lines(painter, shown, transform, bounds)
             if shown.note:
                 self._paint_note(painter, shown.note)
+
+    def _prints_values(self) -> bool:
+        shown = self.shown
+        return bool(shown and shown.values.size and not shown.note and self.cell_pixels >= px(_LABELLED_CELL))
 
     def _paint_values(self, painter: QPainter, shown: Map, transform: QTransform) -> None:
         down, across = shown.values_at
         left, top = shown.cells.left + across, shown.cells.top + down
-        size, visible = transform.m11(), self.box.viewRect().translated(-left, -top)
-        painter.setFont(small_font(int(np.clip(size / 6, 9, 14))))
+        size, visible = self.cell_pixels, self.seen().translated(-left, -top)
+        painter.setFont(small_font(int(np.clip(size / THEME.scale / 6, 9, 14))))
         fits, (height, width) = painter.fontMetrics().horizontalAdvance, shown.values.shape
+        colours = colour_table(shown.scale.kind, THEME.name)
         for y in range(max(int(visible.top()), 0), min(int(visible.bottom()) + 1, height)):
             for x in range(max(int(visible.left()), 0), min(int(visible.right()) + 1, width)):
                 if (shade := shown.shades[y + down, x + across]) == OUTSIDE or SHADES <= shade < SHADES + Mark.ZERO:
@@ -140,41 +181,44 @@ class Heatmap(pg.GraphicsView):  # type: ignore[misc]
                 value = float(shown.values[y, x])
                 whole = [f"{value:.0f}"] if value.is_integer() and abs(value) < 2**53 else []
                 texts = [*whole, *(brief(value, digits) for digits in (7, 5, 3, 2, 1))]
-                bright = self.image.image[y + down, x + across, :3] @ np.array([0.3, 0.6, 0.1]) > _BRIGHT
-                painter.setPen(QColor("black" if bright else "white"))
+                painter.setPen(QColor("black" if qGray(colours[shade]) > _BRIGHT else "white"))
                 cell = transform.mapRect(QRectF(x + left, y + top, 1, 1))
                 painter.drawText(
                     cell, Qt.AlignmentFlag.AlignCenter, next((text for text in texts if fits(text) < size - 3), "")
                 )
 
-    def _paint_lines(self, painter: QPainter, transform: QTransform) -> None:
+    def _paint_lines(self, painter: QPainter, shown: Map, transform: QTransform, bounds: QRectF) -> None:
         def stroke(colour: QColor, width: float) -> None:
-            pen = QPen(colour, width)
-            pen.setCosmetic(True)
+            pen = QPen(colour, px(width) / self.cell_pixels if width > 1 else 0)
+            pen.setJoinStyle(Qt.PenJoinStyle.MiterJoin)
             painter.setPen(pen)
 
+        cells = shown.cells
+        if (frontier := (cells, shown.passed.tobytes())) != self._frontier_of:
+            self._frontier_of, lines = frontier, frontier_lines(shown)[:_MOST_FRONTIER_LINES]
+            self._frontier.resize(len(lines))
+            self._frontier.ndarray()[:] = lines * cells.stride + (cells.left, cells.top) * 2
         painter.setTransform(transform)
-        bold = transform.m11() >= 5 and len(self._frontier) < 200
+        bold = self.cell_pixels >= 5 and len(self._frontier) < 200
         for colour, width in ((QColor(0, 0, 0, 120), 5), (QColor("white"), 3)) if bold else ((QColor("white"), 1),):
             stroke(colour, width)
             painter.drawLines(*self._frontier.drawargs())
         if self._crosshair:
-            bounds, (y, x) = (self.image.mapRectToParent(self.image.boundingRect()), np.add(self._crosshair, 0.5))
-            stroke(QColor(255, 255, 255, 110), 1)
+            y, x = (at + 0.5 for at in self._crosshair)
+            stroke(QColor(150, 155, 165, 200), 1)
             painter.drawLines(
                 [QLineF(bounds.left(), y, bounds.right(), y), QLineF(x, bounds.top(), x, bounds.bottom())]
             )
-        painter.resetTransform()
-        if self._pin and not (self.shown and self.shown.note):
-            cell = transform.mapRect(QRectF(self._pin[1], self._pin[0], 1, 1))
-            grow = max(8 - cell.width(), 1) / 2
-            for colour, width in ((QColor("black"), 4), (QColor(THEME.accent), 2)):
+        if self._pin and not shown.note:
+            grow = max(px(8) / self.cell_pixels - 1, 1 / self.cell_pixels) / 2
+            for colour, width in ((QColor(THEME.card), 4), (QColor(THEME.accent), 2)):
                 stroke(colour, width)
-                painter.drawRect(cell.adjusted(-grow, -grow, grow, grow))
+                painter.drawRect(QRectF(self._pin[1], self._pin[0], 1, 1).adjusted(-grow, -grow, grow, grow))
+        painter.resetTransform()
 
     def _paint_note(self, painter: QPainter, note: str) -> None:
-        painter.setFont(small_font(14 if self.height() > 150 else 11))
-        painter.setPen(QColor(THEME.text))
         side = max(min(self.width(), self.height()) - 12, 80)
+        painter.setFont(small_font(int(np.clip(side / THEME.scale / 14, 11, 22))))
+        painter.setPen(QColor(THEME.text))
         room = QRectF((self.width() - side) / 2, 0, side, self.height())
         painter.drawText(room, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap, note)

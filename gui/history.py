@@ -9,21 +9,26 @@ from PySide6.QtWidgets import QGridLayout, QPushButton, QSizePolicy, QSlider, QW
 
 from ulpscope.gpu.analysis.steps import ROWS_EITHER_SIDE, Add, Steps, Traced
 from ulpscope.gpu.words import brief
+from ulpscope.gui.plot import Marker, Plot, pen
 from ulpscope.gui.significands import Significands
-from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, label, name_axis, row, still_plot
+from ulpscope.gui.theme import THEME, follow_theme
+from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, label, row
 
 _COLUMNS = {"step": 3, "thread": 4, "before": 5, "term": 5, "after": 5, "dropped": 5}  # and their shares of the width
-_LANDMARKS = ("first inexact", "same old value", "orders part", "sums part")
-_COLOURS = (THEME.warning, THEME.accent)
+_LANDMARKS = {
+    "first inexact": "Go to the first add that had to round.",
+    "same old value": "Go to where two threads read the same old value, so that one's add was lost.",
+    "orders part": "Go to the first step at which the two runs add different terms.",
+    "sums part": "Go to where the two runs' sums part.",
+}
 _PLAY_MS = 160
 
 
 class _RunColumn(Card):
-    def __init__(self, title: str, colour: str) -> None:
+    def __init__(self, letter: str) -> None:
         super().__init__()
-        name, self.marks = label(title, "title"), ElidedLabel()
-        name.setStyleSheet(f"color: {colour}")
+        name, self.marks = label(f"Run {letter}", "title"), ElidedLabel()
+        name.setObjectName(f"run{letter}")  # by which the style sheet gives it its line's colour
         self.significands, self.summary = Significands(), label(role="small", wrap=True)
         self.summary.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.cells = [
@@ -64,25 +69,18 @@ class HistoryView(QWidget):
         self.slider = explained(
             QSlider(Qt.Orientation.Horizontal), "Step", "The add shown. The arrow keys move by one."
         )
-        self.slider.setMinimumHeight(20)
-        self.jumps = {name: QPushButton(name.capitalize()) for name in _LANDMARKS}
-        self.runs = [_RunColumn(f"Run {name}", colour) for name, colour in zip("AB", _COLOURS, strict=True)]
+        self.jumps = {
+            name: explained(QPushButton(name.capitalize()), name.capitalize(), text)
+            for name, text in _LANDMARKS.items()
+        }
+        self.runs = [_RunColumn(letter) for letter in "AB"]
 
-        self.plot = plot = still_plot()
-        plot.getAxis("left").setWidth(78)
-        for side in ("left", "bottom"):
-            plot.getAxis(side).setStyle(hideOverlappingLabels=False)
-        name_axis(plot, "left", "accumulated error")
-        name_axis(plot, "bottom", "step (red: changed nothing)")
-        self.lines = [pg.PlotCurveItem(pen=pg.mkPen(colour), connect="finite") for colour in _COLOURS]
-        self._absorbed = pg.ScatterPlotItem(symbol="s", size=4, brush=THEME.bad, pen=None)
-        dashed = pg.mkPen(THEME.warning, style=Qt.PenStyle.DashLine)
-        self._inexact = pg.InfiniteLine(
-            pen=dashed,
-            label="first inexact",
-            labelOpts={"position": 0.92, "color": THEME.warning, "anchors": [(0, 0.5), (1, 0.5)]},
-        )
-        self._cursor = pg.InfiniteLine(pen=pg.mkPen(THEME.text))
+        self.plot = plot = Plot("Accumulated error", "How far each run's sum has drifted. Click to go to a step.", 78)
+        plot.name_axis("left", "accumulated error")
+        plot.name_axis("bottom", "step (red: changed nothing)")
+        self.lines = [pg.PlotCurveItem(connect="finite") for _ in self.runs]
+        self._absorbed = pg.ScatterPlotItem(symbol="s", size=4, pen=None)
+        self._inexact, self._cursor = Marker(0.92), pg.InfiniteLine()
         for item in (*self.lines, self._absorbed, self._inexact, self._cursor):
             plot.addItem(item)
         plot.scene().sigMouseClicked.connect(
@@ -107,6 +105,14 @@ class HistoryView(QWidget):
         for name, button in self.jumps.items():
             button.clicked.connect(partial(self._jump, name))
         self.show_message("")
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        for line, colour in zip(self.lines, (THEME.warning, THEME.accent), strict=True):
+            line.setPen(pen(colour))
+        self._absorbed.setBrush(THEME.bad)
+        self._inexact.restyle(THEME.warning)
+        self._cursor.setPen(pen(THEME.text))
 
     def show_message(self, text: str) -> None:
         self.play.setChecked(False)
@@ -134,18 +140,12 @@ class HistoryView(QWidget):
             )
         absorbed = traced.outlines[0].starts[traced.outlines[0].absorbed > 0] + 1
         self._absorbed.setData(absorbed, np.full(len(absorbed), low / unit - 0.1))
-        self.plot.setRange(xRange=(1, max(length, 2)), yRange=(low / unit - 0.15, high / unit + 0.25), padding=0.1)
-        self.plot.getAxis("left").setTicks(
-            [
-                [
-                    (tick / unit, brief(tick, 3))
-                    for tick in {0.0, *(side for side in (low, high) if abs(side) > 0.15 * unit)}
-                ]
-            ]
-        )
-        self.plot.getAxis("bottom").setTicks([[(step, f"{step:,}") for step in {1, (length + 1) // 2, length}]])
-        self._inexact.setVisible("first inexact" in self._landmarks)
-        self._inexact.setPos(self._landmarks.get("first inexact", 0) + 1)
+        self.plot.set_range((1 - 0.05 * length, 1.1 * max(length, 2)), (low / unit - 0.25, high / unit + 0.35))
+        ticks = {0.0, *(side for side in (low, high) if abs(side) > 0.15 * unit)}
+        self.plot.set_ticks("left", [(tick / unit, brief(tick, 3)) for tick in ticks])
+        self.plot.set_ticks("bottom", [(step, f"{step:,}") for step in {1, (length + 1) // 2, length}])
+        inexact = self._landmarks.get("first inexact")
+        self._inexact.place(None if inexact is None else inexact + 1, "first inexact")
         self.slider.setMaximum(length - 1)
         self.slider.setPageStep(max(length // 20, 1))
         self.slider.setValue(self._landmarks.get("same old value", self._landmarks.get("first inexact", 0)))

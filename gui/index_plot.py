@@ -3,12 +3,14 @@
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.words import brief
-from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import Chooser, column, explained, name_axis, row, still_plot
+from ulpscope.gui.plot import Plot, pen
+from ulpscope.gui.theme import THEME, follow_theme, px
+from ulpscope.gui.widgets import Chooser, column, explained, row
 
 _PLOTTED = 3  # the fourth map holds loop counts, which have a plot of their own
 
@@ -19,18 +21,26 @@ class IndexPlot(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.which = explained(Chooser(), "Plotted map", "The map whose values are plotted.")
-        self.which.setFixedWidth(190)
-        self.plot = still_plot()
-        self.plot.getAxis("left").setWidth(70)
-        name_axis(self.plot, "bottom", "index")
-        self.line = pg.PlotCurveItem(pen=pg.mkPen(THEME.accent), connect="finite")
-        self._pin = pg.InfiniteLine(pen=pg.mkPen(THEME.text))
+        self.plot = Plot("Against index", "The least and the greatest of each stretch. Click to pin an element.", 70)
+        self.plot.name_axis("bottom", "index")
+        self.line = pg.PlotCurveItem(connect="finite")
+        self._pin = pg.InfiniteLine()
         self.plot.addItem(self.line)
         self.plot.addItem(self._pin)
         self._frame: Frame | None = None
+        self._drawn: object = None
         self.which.activated.connect(self._draw)
         self.plot.scene().sigMouseClicked.connect(self._click)
         self.setLayout(row(self.plot, column(self.which, None), margin=4))
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.which.setFixedWidth(px(190))
+        self.line.setPen(pen(THEME.accent))
+        self._pin.setPen(pen(THEME.text))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._draw()
 
     def show_frame(self, frame: Frame) -> None:
         self._frame = frame if frame.series else None
@@ -40,25 +50,24 @@ class IndexPlot(QWidget):
             self._draw()
 
     def _draw(self) -> None:
-        if not (frame := self._frame):
+        if not (frame := self._frame) or not self.isVisible():
             return
+        self._pin.setVisible(bool(frame.pinned))
+        self._pin.setPos(frame.pinned.element if frame.pinned else 0)
         series = frame.series[self.which.currentIndex()]
         values = np.stack([series.low, series.high], axis=1).ravel()
+        if (drawn := (frame.shape, values.tobytes())) == self._drawn:
+            return
+        self._drawn = drawn
         # Drawn in units of the largest, since Qt's transforms cannot span float64's range.
         unit = float(np.fmax.reduce(np.abs(values), initial=0)) or 1.0
         self.line.setData(np.repeat(series.starts, 2), values / unit, connect="finite")
         low, high = (float(side.reduce(values, initial=0)) for side in (np.fmin, np.fmax))
         ticks = {low, high, *([0.0] if min(-low, high) > 0.15 * unit else [])}
-        self.plot.getAxis("left").setTicks([[(tick / unit, brief(tick, 3)) for tick in ticks]])
-        self.plot.setRange(
-            xRange=(0, int(np.prod(frame.shape)) - 1), yRange=(low / unit - 0.12, high / unit + 0.12), padding=0.01
-        )
         last = int(np.prod(frame.shape)) - 1
-        self.plot.getAxis("bottom").setTicks(
-            [[(at, f"{at:,}") for at in {last * quarter // 4 for quarter in range(5)}]]
-        )
-        self._pin.setVisible(bool(frame.pinned))
-        self._pin.setPos(frame.pinned.element if frame.pinned else 0)
+        self.plot.set_ticks("left", [(tick / unit, brief(tick, 3)) for tick in ticks])
+        self.plot.set_range((-0.01 * last, 1.03 * last), (low / unit - 0.12, high / unit + 0.12))
+        self.plot.set_ticks("bottom", [(at, f"{at:,}") for at in {last * quarter // 4 for quarter in range(5)}])
 
     def _click(self, event: "pg.GraphicsScene.mouseEvents.MouseClickEvent") -> None:
         if self._frame:

@@ -4,11 +4,13 @@ import os
 import shutil
 import signal
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ulpscope.gpu.errors import InputError, UlpscopeError
 from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gpu.tour import Tour
 
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
@@ -16,9 +18,19 @@ if TYPE_CHECKING:
     from ulpscope.gui.window import Window
 
 HANDED_OVER = "ULPSCOPE_HANDED_OVER"  # names a temporary folder that the window removes when it closes
-SIZE = (1600, 960)
 _WITHOUT = "`ulpscope run convolution` works without it."
 _LIBRARIES = "libgl1 libegl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon0 fonts-dejavu-core"
+
+
+@dataclass(frozen=True)
+class Manner:
+    """How the window opens."""
+
+    screenshot: Path | None = None
+    theme: str | None = None  # the remembered one
+    present: bool = False
+    size: tuple[int, int] | None = None
+    paths: tuple[str, ...] = ()  # for the recent files
 
 
 def require_display() -> None:
@@ -54,19 +66,26 @@ def _save_when_complete(application: "QApplication", window: "Window", path: Pat
     from PySide6.QtCore import QTimer
 
     problems: list[str] = []
+    settled = 0
 
     def complete() -> bool:
-        return bool(window.frame and window.frame.complete and window.frame.view == window.results.view)
+        frame = window.frame
+        current = frame and frame.number == window.engine.number and frame.view == window.results.view
+        return bool(frame and current and frame.complete and not window.presenter.resized.isActive())
 
     def check() -> None:
-        if complete():
+        nonlocal settled
+        settled = settled + 1 if complete() and window.guide.settled else 0
+        if settled > 2:  # the layout has had its turn, and asked for nothing more
             application.exit()
 
     def fail(message: str) -> None:
         problems.append(message)
         application.exit()
 
-    window.frame_shown.connect(lambda: QTimer.singleShot(50, window, check))  # once the layout has settled
+    timer = QTimer(window, interval=25)
+    timer.timeout.connect(check)
+    timer.start()
     window.failed.connect(fail)
     application.exec()
     if problems:
@@ -75,9 +94,10 @@ def _save_when_complete(application: "QApplication", window: "Window", path: Pat
         raise InputError(f"{path} cannot be written.")
 
 
-def view(subject: Request | Inquiry, screenshot: Path | None = None) -> int:
+def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, step: int = 0) -> int:
+    """With a tour, the subject is that of its step, which counts from 0."""
     try:
-        _show(subject, screenshot)
+        _show(subject, manner, tour, step)
     finally:
         folder = Path(os.environ.get(HANDED_OVER, ""))
         if folder.name.startswith("ulpscope-"):
@@ -85,16 +105,29 @@ def view(subject: Request | Inquiry, screenshot: Path | None = None) -> int:
     return 0
 
 
-def _show(subject: Request | Inquiry, screenshot: Path | None) -> None:
+def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: int) -> None:
+    screenshot = manner.screenshot
     application = _application(bool(screenshot))
+    from ulpscope.gui.layout_memory import SIZE
+    from ulpscope.gui.preferences import Preferences, users_file
     from ulpscope.gui.window import Window
 
     # Qt's event loop does not return to Python for signals. The engine ends when its input closes.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    window = Window(subject, live=not screenshot)
-    room = application.primaryScreen().availableSize()
-    window.resize(*SIZE if screenshot else (min(SIZE[0], room.width()), min(SIZE[1], room.height() - 40)))
+    preferences = Preferences(None if screenshot else users_file())
+    window = Window(subject, live=not (screenshot or tour), preferences=preferences, theme=manner.theme)
+    if screenshot:
+        window.resize(SIZE)
+    else:
+        window.memory.restore()
+    if manner.size:
+        window.resize(*manner.size)
+    if manner.paths and HANDED_OVER not in os.environ:
+        preferences.add_recent(manner.paths)
+    if tour:
+        window.guide.begin(tour, step)
     window.show()
+    window.presenter.present(manner.present, full_screen=not screenshot)
     try:
         if screenshot:
             _save_when_complete(application, window, screenshot)

@@ -119,7 +119,10 @@ class LaunchForm(QDialog):
         self.defines.setFixedHeight(112)
         self.problem = label(role="problem", wrap=True)
         self.problem.hide()
-        self.save, self.run = QPushButton("Save launch file…", autoDefault=False), QPushButton("Run", default=True)
+        self.save = explained(
+            QPushButton("Save launch file…", autoDefault=False), "Save launch file", "Keep this form, for `check`."
+        )
+        self.run = explained(QPushButton("Run", default=True), "Run", "Compile the kernel, and run it as described.")
         self.run.setProperty("role", "primary")
         self.rows: list[_ArgumentRow] = []
         self._table = QGridLayout()

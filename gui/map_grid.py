@@ -3,35 +3,47 @@
 import math
 from functools import partial
 
-from PySide6.QtCore import QRectF, Signal
-from PySide6.QtWidgets import QGridLayout, QSpinBox, QWidget
+from PySide6.QtCore import QPointF, QRectF, QSize, Signal
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QSizePolicy, QSpinBox, QWidget
 
 from ulpscope.gpu.analysis.maps import FIRST_LOSS, TWO_RUNS
 from ulpscope.gpu.analysis.picture import Map
 from ulpscope.gpu.engine.messages import PANELS, Frame
 from ulpscope.gpu.words import brief
 from ulpscope.gui.colour_bar import KEY_WIDTH, ColourBar
-from ulpscope.gui.colours import paint
 from ulpscope.gui.fields import Entry
 from ulpscope.gui.heatmap import Cell, Heatmap
 from ulpscope.gui.histogram import HistogramView
+from ulpscope.gui.theme import follow_theme, px
 from ulpscope.gui.widgets import Card, Chooser, ElidedLabel, column, explained, holding, label, row
 
+EVERY_MAP = tuple(range(PANELS))
 _MARGIN = 0.012  # of the plane, so that a pin at the edge is seen whole
+_GAP, _HEADER, _SMALLEST_MAP = 8, 26, 100  # pixels
+_NEEDS_SAYING = (FIRST_LOSS, "guaranteed", "stall or overflow")  # modes that neither title nor key names
+_FEWEST_CELLS, _MOST_PLANES = 1.5, 4  # the limits of zooming
 
 
 class MapPanel(Card):
-    def __init__(self) -> None:
+    def __init__(self, number: int, parent: QWidget) -> None:
         super().__init__()
+        self.setParent(parent)
         self.title = ElidedLabel("title", shrinks_to=11)
-        self.mode = explained(Chooser(), "Map mode", "What this map shows.")
+        self.mode = explained(Chooser(), f"Mode of map {number}", f"What this map shows (Ctrl+{number}).")
         self.mode.setSizeAdjustPolicy(Chooser.SizeAdjustPolicy.AdjustToContents)
         self.mode.hide()
         self.heatmap, self.key = Heatmap(), ColourBar()
+        self.heatmap.setAccessibleName(f"Map {number}")
+        self.heatmap.setAccessibleDescription("Shift and an arrow key move the pin, which the inspector describes.")
+        self.bare = False  # without controls
         self._side = column(self.key)
-        header = holding(row(self.title, None, self.mode))
-        header.setFixedHeight(26)
-        self.setLayout(column(header, row(self.heatmap, self._side), margin=9, spacing=4))
+        self._header = holding(row(self.title, None, self.mode))
+        self.setLayout(column(self._header, row(self.heatmap, self._side), margin=9, spacing=4))
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self._header.setFixedHeight(px(_HEADER))
 
     def adopt(self, widget: QWidget) -> None:
         """Put a control beside the map, above its key."""
@@ -40,10 +52,10 @@ class MapPanel(Card):
         widget.show()
 
     def show_map(self, shown: Map, pin: Cell | None) -> None:
-        self.title.setText(shown.title)
+        self.title.setText(shown.title + f": {shown.mode}" * (self.bare and shown.mode in _NEEDS_SAYING))
         self.mode.offer(shown.modes, shown.mode)
-        self.mode.setVisible(len(shown.modes) > 1)
-        self.heatmap.show_map(shown, paint(shown), pin)
+        self.mode.setVisible(len(shown.modes) > 1 and not self.bare)
+        self.heatmap.show_map(shown, pin)
         self.key.show_key(shown)
 
 
@@ -53,36 +65,29 @@ class MapGrid(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.panels = [MapPanel() for _ in range(PANELS)]
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+        self.panels = [MapPanel(number + 1, self) for number in EVERY_MAP]
         self.stand_in: HistogramView | None = None  # what is shown in place of the maps, and takes the tolerance
-        self._plane = (0, 0)
+        self._wanted, self._placed = EVERY_MAP, EVERY_MAP
+        self._detail, self._pinned = 1.0, True
+        self._plane = (1, 1)
         self._zoom: QRectF | None = None
         self._pointer: tuple[Heatmap, Cell] | None = None
-        grid = QGridLayout(self)
-        grid.setContentsMargins(0, 0, 0, 0)
-        grid.setSpacing(8)
-        for number, panel in enumerate(self.panels):
-            grid.addWidget(panel, *divmod(number, 2))
-            grid.setRowStretch(number // 2, 1)
-            grid.setColumnStretch(number % 2, 1)
+        for panel in self.panels:
             panel.mode.activated.connect(self._wish_modes)
             panel.heatmap.moved.connect(self.zoom_to)
+            panel.heatmap.zoomed.connect(self.zoom_by)
             panel.heatmap.resized.connect(self._apply_zoom)
             panel.heatmap.reset_wanted.connect(self.fit)
             panel.heatmap.hovered.connect(partial(self._hover, panel.heatmap))
             panel.heatmap.clicked.connect(lambda element: self.wished.emit({"pinned": element}))
 
         self.pair = [
-            explained(
-                QSpinBox(minimum=1, maximum=10**9, value=n),
-                f"Run {name}",
-                "The map shows B − A.",
-            )
+            explained(QSpinBox(minimum=1, maximum=10**9, value=n), f"Run {name}", "The map shows B − A.")
             for n, name in ((1, "A"), (2, "B"))
         ]
         for box in self.pair:
             box.setKeyboardTracking(False)
-            box.setFixedWidth(58)
             box.valueChanged.connect(lambda: self.wished.emit({"pair": tuple(box.value() for box in self.pair)}))
         self.tolerance = explained(
             Entry(),
@@ -98,13 +103,54 @@ class MapGrid(QWidget):
         }
         for extra in self._extras.values():
             extra.setParent(self)
-            extra.setFixedSize(KEY_WIDTH, extra.sizeHint().height())
             extra.hide()
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        for box in self.pair:
+            box.setFixedWidth(px(58))
+        for extra, lines in zip(self._extras.values(), (2, 1), strict=True):
+            extra.setFixedSize(px(KEY_WIDTH), px(27 * lines))
+        self._arrange()
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(px(2 * KEY_WIDTH) + 200, px(_HEADER) + 100)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._arrange()
+
+    def show_only(self, numbers: tuple[int, ...], bare: bool, pinned: bool) -> None:
+        self._wanted, self._pinned = numbers or EVERY_MAP, pinned
+        for panel in self.panels:
+            panel.bare = bare
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """In as many columns as makes the maps largest. With no room for four, the middle two are kept."""
+
+        def side(count: int, columns: int) -> float:
+            across, down = self.width() / columns, self.height() / math.ceil(count / columns)
+            return min(across - px(KEY_WIDTH) - 32, down - px(_HEADER) - 30)
+
+        def best(count: int) -> int:
+            return max((n for n in range(1, count + 1) if count % n == 0), key=partial(side, count))
+
+        cramped = self._wanted == EVERY_MAP and side(PANELS, best(PANELS)) < px(_SMALLEST_MAP)
+        self._placed = (1, 2) if cramped else self._wanted
+        columns = best(len(self._placed))
+        width, height = (self.width() + _GAP) // columns, (self.height() + _GAP) * columns // len(self._placed)
+        for place, number in enumerate(self._placed):
+            y, x = divmod(place, columns)
+            self.panels[number].setGeometry(x * width, y * height, width - _GAP, height - _GAP)
+        for number, panel in enumerate(self.panels):
+            panel.setVisible(number in self._placed)
+        if self.panels[0].heatmap.shown:
+            self._apply_zoom()
 
     def show_frame(self, frame: Frame) -> None:
         for panel, shown in zip(self.panels, frame.maps, strict=True):
-            panel.show_map(shown, frame.pinned_cell)
-        showing = {shown.mode: panel for panel, shown in zip(self.panels, frame.maps, strict=True)}
+            panel.show_map(shown, frame.pinned_cell if self._pinned else None)
+        showing = {shown.mode: panel for panel, shown in zip(self.panels, frame.maps, strict=True) if not panel.bare}
         for mode, extra in self._extras.items():
             if mode in showing:
                 (self.stand_in if self.stand_in and mode == FIRST_LOSS else showing[mode]).adopt(extra)
@@ -123,6 +169,16 @@ class MapGrid(QWidget):
         for number, box in enumerate(self.pair, 1):
             box.setValue(number)
 
+    def next_mode(self, number: int) -> None:
+        if count := (chooser := self.panels[number].mode).count():
+            chooser.setCurrentIndex((chooser.currentIndex() + 1) % count)
+            self._wish_modes()
+
+    def set_detail(self, factor: float) -> None:
+        """Ask for the cells that a picture this many times the size has room for."""
+        self._detail = factor
+        self._apply_zoom()
+
     def fit(self) -> None:
         self._zoom = None
         self._apply_zoom()
@@ -131,22 +187,40 @@ class MapGrid(QWidget):
         self._zoom = region
         self._apply_zoom()
 
+    def zoom_by(self, factor: float, about: QPointF | None = None) -> None:
+        region = self.region
+        about = region.center() if about is None else about
+        longest = max(region.width(), region.height())
+        factor = max(min(factor, longest / _FEWEST_CELLS), longest / _MOST_PLANES / max(self._plane))
+        self.zoom_to(QRectF(about + (region.topLeft() - about) / factor, region.size() / factor))
+
     def reveal(self, cell: Cell) -> None:
         if self._zoom and not self._zoom.contains(cell[1] + 0.5, cell[0] + 0.5):
             centre = self._zoom.center()
             self.zoom_to(self._zoom.translated(cell[1] + 0.5 - centre.x(), cell[0] + 0.5 - centre.y()))
 
-    def _apply_zoom(self) -> None:
+    @property
+    def region(self) -> QRectF:
+        return self._zoom or self._whole()
+
+    @property
+    def first_heatmap(self) -> Heatmap:
+        return self.panels[self._placed[0]].heatmap
+
+    def _whole(self) -> QRectF:
         rows, columns = self._plane
         margin = _MARGIN * max(rows, columns)
-        whole = QRectF(0, 0, columns, rows).adjusted(-margin, -margin, margin, margin)
+        return QRectF(0, 0, columns, rows).adjusted(-margin, -margin, margin, margin)
+
+    def _apply_zoom(self) -> None:
         for panel in self.panels:
-            panel.heatmap.box.setRange(self._zoom or whole, padding=0)
-        first = self.panels[0].heatmap
-        seen = first.box.viewRect()
+            panel.heatmap.show_region(self.region)
+        first = self.first_heatmap
+        seen = first.seen()
         edges = (math.floor(seen.left()), math.floor(seen.top()), math.ceil(seen.right()), math.ceil(seen.bottom()))
         region = tuple(min(max(edge, 0), 2**31) for edge in edges)
-        self.wished.emit({"region": region if self._zoom else None, "pixels": (first.width(), first.height())})
+        pixels = tuple(max(int(side * self._detail), 1) for side in (first.width(), first.height()))
+        self.wished.emit({"region": region if self._zoom else None, "pixels": pixels})
 
     def _wish_modes(self) -> None:
         self.wished.emit({"modes": tuple(panel.mode.currentText() for panel in self.panels)})

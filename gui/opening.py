@@ -16,6 +16,7 @@ from ulpscope.gpu.kernel_launch import read_launch
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.function import split_target
 from ulpscope.gpu.sources.kernel.parsing import Source
+from ulpscope.gpu.tour import is_tour, read_tour
 from ulpscope.gui.launch_form import LaunchForm
 
 _SETTLE_MS = 150  # editors save in several steps
@@ -45,6 +46,8 @@ def with_function(parent: QWidget, path: str) -> str:
 
 class Opener(QObject):
     opened = Signal(object)  # an Inquiry
+    tour_opened = Signal(object)
+    paths_opened = Signal(tuple)
     saved = Signal()  # a script that the inquiry runs has changed
     refused = Signal(str)
 
@@ -66,7 +69,7 @@ class Opener(QObject):
     def ask_for_files(self) -> None:
         self.open(
             QFileDialog.getOpenFileNames(
-                self._window, "Open one file per run, a Python script, a .cu file or a launch file"
+                self._window, "Open one file per run, a script, a kernel, a launch file, saved results or a tour"
             )[0]
         )
 
@@ -81,7 +84,11 @@ class Opener(QObject):
         subjects = [with_function(self._window, path) for path in paths]
         if subjects and all(subjects):
             try:
-                self.take(make_inquiry(subjects, backend=self._backend))
+                if len(subjects) == 1 and is_tour(subjects[0]):
+                    self.tour_opened.emit(read_tour(Path(subjects[0])))
+                else:
+                    self.take(make_inquiry(subjects, backend=self._backend))
+                self.paths_opened.emit(tuple(subjects))
             except InputError as error:
                 self.refused.emit(str(error))
 

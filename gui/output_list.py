@@ -5,8 +5,8 @@ from PySide6.QtGui import QColor, QIcon, QPainter, QPixmap
 from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
 from ulpscope.gpu.engine.messages import Frame
-from ulpscope.gui.theme import verdict_colour
-from ulpscope.gui.widgets import tooltip
+from ulpscope.gui.theme import follow_theme, px, verdict_colour
+from ulpscope.gui.widgets import explained, tooltip
 
 _ROW_HEIGHT, _MOST_ROWS = 40, 6
 
@@ -29,12 +29,16 @@ class OutputList(QListWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.setAccessibleName("Outputs")
+        explained(self, "Outputs", "Each output with its finding. Choose one to see its maps.")
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._names: list[str] = []
         self._entries: list[tuple[str, str, str]] = []
         self.currentRowChanged.connect(self._wish)
         self.hide()
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self._names = []  # so that the next frame builds the rows again
 
     def show_frame(self, frame: Frame) -> None:
         outputs = frame.report.outputs
@@ -45,8 +49,8 @@ class OutputList(QListWidget):
                 self._names, self._entries = list(outputs), []
                 self.clear()
                 for _ in outputs:
-                    QListWidgetItem(self).setSizeHint(QSize(0, _ROW_HEIGHT))
-                self.setFixedHeight(min(len(outputs), _MOST_ROWS) * _ROW_HEIGHT + 4)
+                    QListWidgetItem(self).setSizeHint(QSize(0, px(_ROW_HEIGHT)))
+                self.setFixedHeight(min(len(outputs), _MOST_ROWS) * px(_ROW_HEIGHT) + 4)
             for number, (name, headline, colour) in enumerate(entries if entries != self._entries else ()):
                 item = self.item(number)
                 item.setText(f"{name}\n{headline.partition(':')[0].partition('.')[0]}")

@@ -1,15 +1,17 @@
 """Everything that shows a frame, and the view that the user has chosen of it."""
 
 import math
+import time
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget, QTabWidget
+from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget, QTabWidget, QWidget
 
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.engine.messages import Frame, View
+from ulpscope.gpu.tour import Focus
 from ulpscope.gui.axes import AxisBar
 from ulpscope.gui.board import BoardView
 from ulpscope.gui.curve import CurvePlot
@@ -17,11 +19,14 @@ from ulpscope.gui.histogram import HistogramView
 from ulpscope.gui.history import HistoryView
 from ulpscope.gui.index_plot import IndexPlot
 from ulpscope.gui.inspector import Inspector
-from ulpscope.gui.map_grid import MapGrid
+from ulpscope.gui.map_grid import EVERY_MAP, MapGrid
 from ulpscope.gui.run_strip import RunStrip
-from ulpscope.gui.widgets import Card, column, explained, holding, row
+from ulpscope.gui.theme import px
+from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, row
 
 _PLOT_HEIGHT, _TALL_HEIGHT = 195, 325
+_LARGE_PAGES = ("strategies", "history")
+_STREAMING = 0.05  # seconds between frames
 
 
 class Results(QSplitter):
@@ -33,6 +38,10 @@ class Results(QSplitter):
         super().__init__()
         self.view = View()
         self._frame: Frame | None = None
+        self.focus: Focus | None = None  # None shows everything
+        self._bare = False
+        self._sizes: list[int] = []  # of everything, while it is out of view
+        self._arrived = 0.0
         self._other_run = 1
         self._revealing, self._fresh = False, True
         self.axes, self.strip, self.maps = AxisBar(), RunStrip(), MapGrid()
@@ -47,22 +56,33 @@ class Results(QSplitter):
         self._stage.addWidget(self.maps)
         self._stage.addWidget(self.histogram)
         self.tabs = QTabWidget()
-        for page, title in (
-            (self.curve, "Error against loops"),
-            (self.index_plot, "Against index"),
-            (self.board, "Strategies"),
-            (self.history, "Add history"),
-        ):
+        self.pages: dict[str, QWidget] = {
+            "curve": self.curve,
+            "index": self.index_plot,
+            "strategies": self.board,
+            "history": self.history,
+        }
+        titles = ("Error against loops", "Against index", "Strategies", "Add history")
+        explained(self.tabs.tabBar(), "Plots", "What is shown below the maps (5 to 8 show one alone).")
+        self._heading = ElidedLabel("title")  # in place of the tabs, where one page is shown alone
+        self._heading.hide()
+        self._heading.setContentsMargins(4, 8, 4, 0)
+        for page, title in zip(self.pages.values(), titles, strict=True):
             self.tabs.addTab(page, title)
         self.tabs.setTabVisible(1, False)
         self.tabs.setCornerWidget(self.jump)
         self._lower = Card()
-        self._lower.setLayout(column(self.tabs, margin=5))
+        self._lower.setLayout(column(self._heading, self.tabs, margin=5))
         self.strip.hide()
         self.setOrientation(Qt.Orientation.Vertical)
         self.setHandleWidth(8)
         self.setChildrenCollapsible(False)
-        self.addWidget(holding(row(column(self.axes, self._stage, self.strip), self.inspector, spacing=8)))
+        self._maps_side = holding(column(self.axes, self._stage, self.strip))
+        self._beside_maps = row(self._maps_side, spacing=8)
+        self._upper = holding(self._beside_maps)
+        self.with_inspector = row(self, self.inspector, spacing=8)  # the layout for the window to hold
+        self.with_inspector.setStretch(0, 1)
+        self.addWidget(self._upper)
         self.addWidget(self._lower)
         self.setStretchFactor(0, 1)
         self.setSizes([600, _PLOT_HEIGHT])
@@ -81,6 +101,56 @@ class Results(QSplitter):
         if (view := replace(self.view, **changes)) != self.view:
             self.view = view
             self.view_changed.emit(view)
+
+    @property
+    def page(self) -> str:
+        return list(self.pages)[self.tabs.currentIndex()]
+
+    def offers(self, page: str) -> bool:
+        return self.tabs.isTabVisible(self.tabs.indexOf(self.pages[page]))
+
+    def set_focus(self, focus: Focus | None, bare: bool) -> None:
+        """Show only a part, side by side, or else everything. `bare` leaves the controls out."""
+        if (focus, bare) == (self.focus, self._bare):
+            return
+        if not self.focus:
+            self._sizes = self.sizes() if all(self.sizes()) else [600, _PLOT_HEIGHT]
+        self.focus, self._bare = focus, bare
+        maps, page = (focus.maps, focus.page) if focus else (EVERY_MAP, None)
+        self.maps.show_only(maps, bare, pinned=not bare or not focus or focus.inspector)
+        self.inspector.setVisible(not focus or focus.inspector)
+        self._upper.setVisible(bool(maps))
+        self.tabs.tabBar().setVisible(not focus)
+        self._heading.setVisible(bool(focus) and page != "history")
+        self.board.controls.setVisible(not (bare and focus))
+        self.setOrientation(Qt.Orientation.Horizontal if focus else Qt.Orientation.Vertical)
+        if page:
+            self.tabs.setCurrentWidget(self.pages[page])
+        if self._frame:
+            self.show_frame(self._frame, current=False)
+        self.setStretchFactor(0, 0 if focus else 1)
+        self.setSizes([10_000 * len(maps), 11_000] if focus else self._sizes)
+        self._place_inspector()
+
+    def move_pin(self, down: int, across: int) -> None:
+        if not (frame := self._frame):
+            return
+        size, pinned = math.prod(frame.shape), self.view.pinned
+        if frame.axes:
+            at = frame.position if pinned is None else np.unravel_index(min(pinned, size - 1), frame.shape)
+            place = [int(index) for index in at]
+            for axis, step in zip(frame.axes, (down, across), strict=True):
+                place[axis] += step
+            element = int(np.ravel_multi_index(place, frame.shape, mode="clip"))
+        else:
+            element = 0 if pinned is None else min(max(pinned + down * frame.plane[1] + across, 0), size - 1)
+        self._revealing = True
+        self.look({"pinned": element})
+
+    def zoom(self, factor: float) -> None:
+        """About the pinned cell, if there is one."""
+        cell = self._frame and self._frame.pinned_cell
+        self.maps.zoom_by(factor, QPointF(cell[1] + 0.5, cell[0] + 0.5) if cell else None)
 
     def start_afresh(self) -> None:
         """Forget what made sense only for the previous subject."""
@@ -125,8 +195,9 @@ class Results(QSplitter):
         self._stage.setCurrentWidget(self.histogram if single else self.maps)
         if single:
             self.histogram.show_histogram(single.histogram)
-        self.inspector.show_reading(frame.pinned)
-        self.inspector.histogram.setVisible(not single)
+        before, self._arrived = self._arrived, time.monotonic()
+        self.inspector.show_reading(frame.pinned, not single, streaming=self._arrived - before < _STREAMING)
+        self.axes.setVisible(bool(frame.axes) and len(frame.shape) > 2 and not self._bare)
         self.strip.setVisible(bool(frame.inquiry) or frame.view.run is not None)
         self._offer_tabs(frame)
         if current:
@@ -149,19 +220,23 @@ class Results(QSplitter):
             keep = self.tabs.currentIndex()
             for number, shown in enumerate(offered):
                 self.tabs.setTabVisible(number, shown)
+            if self.focus and self.focus.page:
+                keep = list(self.pages).index(self.focus.page)
             if any(offered):
                 self.tabs.setCurrentIndex(keep if offered[keep] else offered.index(True))
-        self._lower.setVisible(any(offered))
+        self._lower.setVisible(self.focus.page == self.page if self.focus else any(offered))
         of = f"of {frame.curve.output} " if frame.curve and len(frame.report.outputs) > 1 else ""
-        self.tabs.setTabText(0, f"Error {of}against loops".replace("&", "&&"))
-        self.jump.setVisible(bool(frame.request or (frame.inquiry and frame.inquiry.kernel)))
+        if (title := f"Error {of}against loops".replace("&", "&&")) != self.tabs.tabText(0):
+            self.tabs.setTabText(0, title)
+        self._heading.setText(self.tabs.tabText(self.tabs.currentIndex()).replace("&&", "&"))
+        self.jump.setVisible(bool(frame.request or (frame.inquiry and frame.inquiry.kernel)) and not self.focus)
         self.jump.setEnabled(bool(frame.curve and frame.curve.threshold.first_loss_loops))
         self.board.use.setVisible(bool(frame.request))
 
     def _follow_pin(self, again: bool = False) -> None:
         """Tracing costs two runs, so it is done only while the history is in view."""
         frame = self._frame
-        if not frame or self.tabs.currentWidget() is not self.history:
+        if not frame or self.page != "history" or (self.focus and not self.focus.page):
             return
         wanted = (frame.number, frame.output, frame.pinned.element) if frame.pinned else None
         if not wanted:
@@ -171,6 +246,27 @@ class Results(QSplitter):
             self.trace_wished.emit(wanted[2])
         self._traced = wanted
 
+    def _place_inspector(self) -> None:
+        """It has the whole height, unless the page below the maps needs the whole width."""
+        layout = self._beside_maps if self.page in _LARGE_PAGES and not self.focus else self.with_inspector
+        if layout.indexOf(self.inspector) < 0:
+            hidden = self.inspector.isHidden()
+            layout.addWidget(self.inspector)
+            self.inspector.setHidden(hidden)
+
     def _fit_tab(self) -> None:
-        height = _TALL_HEIGHT if self.tabs.currentWidget() in (self.board, self.history) else _PLOT_HEIGHT
-        self.setSizes([sum(self.sizes()) - height, height])
+        self._place_inspector()
+        height = px(_TALL_HEIGHT if self.page in _LARGE_PAGES else _PLOT_HEIGHT)
+        if self.focus:
+            self._sizes = [max(sum(self._sizes) - height, height), height]
+        else:
+            self.setSizes([max(sum(self.sizes()) - height, 1), height])
+
+    def restore_layout(self, page: str, split: tuple[int, int] | None) -> None:
+        offered = [name for name in (page, *self.pages) if name in self.pages and self.offers(name)]
+        if offered:
+            self.tabs.setCurrentWidget(self.pages[offered[0]])
+        if split:
+            self.setSizes(list(split))
+        else:
+            self._fit_tab()

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.words import counted
-from ulpscope.gui.widgets import column, explained, label, row
+from ulpscope.gui.widgets import ElidedLabel, column, explained, label, row
 
 
 class RunButtons(QWidget):
@@ -20,7 +20,7 @@ class RunButtons(QWidget):
         )
         self.live.setCheckable(True)
         self.count_adds.setCheckable(True)
-        self.run_count = label(role="muted")
+        self.run_count = ElidedLabel("muted")
         buttons = row(self.live, self.step, None, self.run_count)
         self.setLayout(column(label("RUNS", "section"), buttons, self.count_adds, spacing=5))
 

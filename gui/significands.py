@@ -5,8 +5,8 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.analysis.steps import Add
-from ulpscope.gui.theme import THEME
-from ulpscope.gui.widgets import small_font
+from ulpscope.gui.theme import THEME, follow_theme, px
+from ulpscope.gui.widgets import explained, magnified
 
 _LEFT, _ROW, _WIDEST = 62, 21, 16  # pixels
 _MOST_PLACES = 112
@@ -15,10 +15,13 @@ _MOST_PLACES = 112
 class Significands(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.setAccessibleName("Significands")
-        self.setFixedHeight(3 * _ROW + 16)
+        explained(self, "Significands", "The bits of one add, lined up. Those past the dashed line do not fit the sum.")
         self._add: Add | None = None
         self.fallen: list[QRectF] = []  # the set bits that were last drawn past the end
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.setFixedHeight(px(3 * _ROW + 16))
 
     def show_add(self, add: Add | None) -> None:
         self._add = add
@@ -33,9 +36,8 @@ class Significands(QWidget):
         top = max((number.low + number.digits.bit_length() for number in present), default=1)
         bottom = max(min((number.low for number in present), default=0), top - _MOST_PLACES)
         end = numbers[2].low if numbers[2] and numbers[2].digits else bottom  # the sum's last place
-        pitch = min((self.width() - _LEFT - 4) / (top - bottom), _WIDEST)
-        with QPainter(self) as painter:
-            painter.setFont(small_font())
+        pitch = min((self.width() / THEME.scale - _LEFT - 4) / (top - bottom), _WIDEST)
+        with magnified(self) as painter:
             for line, (name, number) in enumerate(zip(("before", "term", "after"), numbers, strict=True)):
                 painter.setPen(QColor(THEME.muted))
                 sign = "−" if number and number.negative else "+"

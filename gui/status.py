@@ -1,5 +1,6 @@
 """The bottom line: the element under the pointer, and the progress of long work."""
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QProgressBar, QPushButton, QStatusBar
 
 from ulpscope.gpu.analysis.reading import Reading
@@ -9,6 +10,8 @@ from ulpscope.gui.widgets import ElidedLabel, explained, holding, label, row
 
 
 class StatusLine(QStatusBar):
+    changed = Signal()  # what `news` gives
+
     def __init__(self) -> None:
         super().__init__(sizeGripEnabled=False)
         self.setFixedHeight(32)
@@ -23,6 +26,17 @@ class StatusLine(QStatusBar):
         self.busy.hide()
         self._resting = ""
         self._pointing = False
+        self.messageChanged.connect(self.changed)
+
+    @property
+    def working(self) -> bool:
+        return not self.busy.isHidden()
+
+    @property
+    def news(self) -> str:
+        """For where this line is hidden."""
+        pointed = self.reading.text() if self._pointing else ""
+        return self.currentMessage().strip() or (self.task.text() if self.working else pointed)
 
     def say(self, text: str) -> None:
         """For a few seconds."""
@@ -38,6 +52,7 @@ class StatusLine(QStatusBar):
         self._pointing = bool(reading)
         numbers = [f"{name} {text}" for name, text in reading.numbers.items()] if reading else []
         self.reading.setText("   ".join([reading.place, *numbers]) if reading else self._resting)
+        self.changed.emit()
 
     def show_status(self, status: Status | None) -> None:
         self.busy.setVisible(bool(status and status.task))
@@ -45,3 +60,4 @@ class StatusLine(QStatusBar):
             left = f", about {duration(status.seconds_left)} left" if status.seconds_left else ""
             self.task.setText(status.task + left)
             self.bar.setValue(round(1000 * status.fraction))
+        self.changed.emit()

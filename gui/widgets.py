@@ -4,9 +4,8 @@ import html
 from collections.abc import Iterable
 from typing import TypeVar
 
-import pyqtgraph as pg
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
-from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -20,7 +19,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from ulpscope.gui.theme import THEME
+from ulpscope.gui.theme import THEME, follow_theme, px
 
 W = TypeVar("W", bound=QWidget)
 Item = QWidget | QLayout | None  # None is a stretch
@@ -44,35 +43,68 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
 
 def small_font(pixels: int = 11) -> QFont:
     font = QFont()
-    font.setPixelSize(pixels)
+    font.setPixelSize(px(pixels))
     return font
 
 
+def magnified(widget: QWidget) -> QPainter:
+    """A painter, with small type, whose unit grows with the theme's type."""
+    painter, font = QPainter(widget), QFont()
+    font.setPixelSize(11)
+    painter.setFont(font)
+    painter.scale(THEME.scale, THEME.scale)
+    return painter
+
+
 class ElidedLabel(QLabel):
-    """One line that never widens the window. Its tooltip has the whole text."""
+    """One line that never widens the window. Its tooltip has the whole text.
+
+    New text of the same width, such as the next run's number, is repainted with no new layout.
+    """
 
     def __init__(self, role: str = "", shrinks_to: int = 99) -> None:
         """Before any text is cut, the font shrinks to as few pixels as given."""
         super().__init__(textFormat=Qt.TextFormat.PlainText)
-        self._shrinks_to = shrinks_to
+        self._shrinks_to, self._text = shrinks_to, ""
         self.setProperty("role", role)
 
+    def text(self) -> str:
+        return self._text
+
     def setText(self, text: str) -> None:
-        super().setText(text)
-        self.setToolTip(tooltip(text))
-        self.update()
+        if text != self._text:
+            before, self._text = self._text, text
+            self.setToolTip(tooltip(text))
+            self.setAccessibleName(text)
+            if len(before) != len(text) or self._advance(before) != self._advance(text):
+                self.updateGeometry()
+            self.update()
+
+    def _advance(self, text: str) -> int:
+        return self.fontMetrics().horizontalAdvance(text)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self._advance(self._text) + 2, super().sizeHint().height())
 
     def minimumSizeHint(self) -> QSize:
-        return QSize(0, self.sizeHint().height())
+        return QSize(0, super().sizeHint().height())
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        font = self.font()
-        while font.pixelSize() > self._shrinks_to and QFontMetrics(font).horizontalAdvance(self.text()) > self.width():
+        font, least = self.font(), px(self._shrinks_to)
+        while font.pixelSize() > least and QFontMetrics(font).horizontalAdvance(self._text) > self.width():
             font.setPixelSize(font.pixelSize() - 1)
-        text = QFontMetrics(font).elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width() + 1)
+        text = QFontMetrics(font).elidedText(self._text, Qt.TextElideMode.ElideRight, self.width() + 1)
         with QPainter(self) as painter:
             painter.setFont(font)
-            painter.drawText(self.contentsRect(), Qt.AlignmentFlag.AlignVCenter, text)
+            painter.drawText(self.contentsRect(), self.alignment(), text)
+
+
+def set_role(widget: QWidget, role: str) -> None:
+    if widget.property("role") != role:
+        widget.setProperty("role", role)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+        widget.updateGeometry()
 
 
 class Chooser(QComboBox):
@@ -81,13 +113,17 @@ class Chooser(QComboBox):
     def __init__(self) -> None:
         super().__init__(maxVisibleItems=20)
         self.setItemDelegate(QStyledItemDelegate(self))
+        self._offered: list[str] = []
 
     def offer(self, choices: Iterable[str], current: str) -> None:
+        choices = list(choices)
+        if choices == self._offered and current == self.currentText():
+            return
         if self.view().isVisible():  # frames keep coming while the user is choosing
             return
-        choices = list(choices)
         with QSignalBlocker(self):
-            if choices != [self.itemText(row) for row in range(self.count())]:
+            if choices != self._offered:
+                self._offered = choices
                 self.clear()
                 self.addItems(choices)
                 self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 16)
@@ -122,6 +158,28 @@ def holding(layout: QLayout) -> QWidget:
     return widget
 
 
+class Stripe(QWidget):
+    """An upright bar in the colour of the verdict."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._colour = ""
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.setFixedWidth(px(4))
+
+    def set_colour(self, colour: str) -> None:
+        if colour != self._colour:
+            self._colour = colour
+            self.update()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._colour:
+            with QPainter(self) as painter:
+                painter.fillRect(self.rect(), QColor(self._colour))
+
+
 class Card(QFrame):
     def __init__(self) -> None:
         super().__init__()
@@ -130,25 +188,7 @@ class Card(QFrame):
     def scroll_through(self, layout: QLayout) -> None:
         area = QScrollArea(widgetResizable=True)
         area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         area.setWidget(holding(layout))
+        self.area = area
         self.setLayout(column(area))
-
-
-def still_plot() -> pg.PlotWidget:
-    """A plot in the theme's colours whose range the program sets."""
-    plot = pg.PlotWidget(background=THEME.card, enableMenu=False)
-    plot.setMouseEnabled(False, False)
-    plot.hideButtons()
-    plot.setAcceptDrops(False)  # they are the window's
-    plot.setAntialiasing(True)
-    for side in ("left", "bottom"):
-        axis = plot.getAxis(side)
-        axis.setPen(THEME.line)
-        axis.setTextPen(THEME.muted)
-        axis.setStyle(tickFont=small_font(), tickLength=3)
-        axis.enableAutoSIPrefix(False)
-    return plot
-
-
-def name_axis(plot: pg.PlotWidget, side: str, text: str) -> None:
-    plot.getAxis(side).setLabel(html.escape(text), **{"color": THEME.muted, "font-size": "11px"})

@@ -1,29 +1,40 @@
 """The main window: lays the panels out, sends their wishes to the engine, and hands them its frames."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
-from PySide6.QtCore import QTimer, Signal
-from PySide6.QtGui import QCloseEvent, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QMenu, QStackedWidget
+from PySide6.QtCore import QSize, QTimer, Signal
+from PySide6.QtGui import QCloseEvent, QResizeEvent
+from PySide6.QtWidgets import QMainWindow, QPushButton, QStackedWidget, QWidget
 
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.analysis.steps import Steps, Traced
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import make_experiment, make_request
+from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_request
 from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gui import motion
 from ulpscope.gui.banner import Banner
 from ulpscope.gui.client import EngineClient
+from ulpscope.gui.command_table import command_table
 from ulpscope.gui.controls import Controls
+from ulpscope.gui.errand import Errand
 from ulpscope.gui.inquiry_panel import InquiryPanel
+from ulpscope.gui.layout_memory import LayoutMemory
+from ulpscope.gui.menus import Menus
 from ulpscope.gui.opening import Opener
 from ulpscope.gui.output_list import OutputList
+from ulpscope.gui.preferences import Preferences
 from ulpscope.gui.results import Results
 from ulpscope.gui.run_buttons import RunButtons
 from ulpscope.gui.status import StatusLine
+from ulpscope.gui.talk.guide import Guide
+from ulpscope.gui.talk.presenter import Presenter
+from ulpscope.gui.theme import dress, follow_theme, px
 from ulpscope.gui.widgets import column, holding, row
 
+_NUDGE = 1.1  # the factor by which a key changes the loops
 _SLOW_MS = 250  # a quicker answer than this is not worth a flicker of "updating"
 
 
@@ -37,7 +48,9 @@ class Window(QMainWindow):
     frame_shown = Signal(object)
     failed = Signal(str)
 
-    def __init__(self, subject: Request | Inquiry, live: bool) -> None:
+    def __init__(
+        self, subject: Request | Inquiry, live: bool, preferences: Preferences | None = None, theme: str | None = None
+    ) -> None:
         super().__init__()
         self.setWindowTitle("ulpscope")
         needs_form = subject if isinstance(subject, Inquiry) and subject.launch_file and not subject.kernel else None
@@ -46,28 +59,27 @@ class Window(QMainWindow):
         self.subject = subject
         self.frame: m.Frame | None = None
         self._request = subject if isinstance(subject, Request) else Request(make_experiment(), backend=subject.backend)
+        self.backend, self.problem = subject.backend, ""
         self._hovered = -1
+        self._held: list[m.Frame] | None = None  # what has come while a picture is being taken
         self._status: m.Status | None = None
         self._slow = QTimer(self, singleShot=True, interval=_SLOW_MS)
         self.engine = EngineClient(self)
         self.engine.start(subject)  # first, so that it starts while the panels are built
 
+        self.preferences = preferences or Preferences()
+        self.contents = QWidget()
+        self.presenter, self.memory = Presenter(self, theme or self.preferences.now.theme), LayoutMemory(self)
+        dress(self, self.contents, self.presenter.theme)
         self.controls, self.own = Controls(self._request), InquiryPanel()
         self.outputs, self.buttons = OutputList(), RunButtons()
         self.banner, self.results, self.status = Banner(), Results(), StatusLine()
-        self.opener = Opener(self, subject.backend)
-        self._sidebar = QStackedWidget()
-        self._sidebar.setFixedWidth(244)
-        self._sidebar.addWidget(self.controls)
-        self._sidebar.addWidget(self.own)
-        right = column(self.banner, self.results, spacing=8)
-        right.setStretch(1, 1)
-        everything = row(self._sidebar, right, spacing=8)
-        everything.setContentsMargins(8, 4, 8, 0)
-        self.setCentralWidget(holding(everything))
-        self.setStatusBar(self.status)
+        self.opener, self.guide = Opener(self, subject.backend), Guide(self)
+        self.sweeper, self._copier = Errand(self), Errand(self)
+        self._lay_out()
         self._connect()
-        self._add_menus()
+        self.menus = Menus(self, command_table(self))
+        self.presenter.arrange()
         self._set_ready(False)
         self._show_settings()
         if subject.tolerance_ulps is not None:
@@ -77,20 +89,43 @@ class Window(QMainWindow):
             QTimer.singleShot(0, self, lambda: self.opener.take(needs_form))
         (self.controls.loops.slider if isinstance(subject, Request) else self.results.strip).setFocus()
 
+    def _lay_out(self) -> None:
+        self.sidebar = QStackedWidget()
+        self.sidebar.addWidget(self.controls)
+        self.sidebar.addWidget(self.own)
+        shown = column(self.banner, self.guide.caption, self.banner.problem, self.results.with_inspector, spacing=8)
+        shown.setStretch(3, 1)
+        self.stage = holding(shown)  # what a picture of the whole view shows
+        right = column(self.stage, self.guide.footer, spacing=6)
+        right.setStretch(0, 1)
+        everything = row(self.sidebar, right, spacing=8)
+        everything.setContentsMargins(8, 6, 8, 0)
+        self.contents.setLayout(everything)
+        self.setCentralWidget(self.contents)
+        self.setStatusBar(self.status)
+        self.setMinimumSize(900, 560)  # stated, or large type would keep it from fitting a smaller screen
+        for button in self.findChildren(QPushButton):
+            button.setAutoDefault(True)  # Enter presses it, since Space is taken
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.sidebar.setFixedWidth(px(244))
+
     def _connect(self) -> None:
+        self._connect_talk()
         results = self.results
         self.engine.received.connect(self._receive)
-        self.engine.trouble.connect(self._show_problem)
+        self.engine.trouble.connect(self.show_problem)
         self._slow.timeout.connect(self._show_busy)
         for edited in (self.controls.edited, self.own.edited, self.opener.saved, results.maps.tolerance.edited):
             edited.connect(self._submit)
         self.opener.opened.connect(self._start)
-        self.opener.refused.connect(self._show_problem)
+        self.opener.refused.connect(self.show_problem)
         self.own.back.clicked.connect(lambda: self._start(self._request))
         self.own.kernel.edit.clicked.connect(lambda: self.opener.edit_launch(self.own.shown))
         self.own.kernel.sanitize.clicked.connect(self._sanitize)
         self.buttons.live.toggled.connect(self._play)
-        self.buttons.step.clicked.connect(self._step)
+        self.buttons.step.clicked.connect(self.step)
         self.buttons.count_adds.clicked.connect(results.show_missing_adds)
         self.status.cancel.clicked.connect(self._cancel)
         self.outputs.wished.connect(results.look)
@@ -99,47 +134,33 @@ class Window(QMainWindow):
         results.remarked.connect(self.status.say)
         results.maps.hovered.connect(self._hover)
         results.board.strategy_wished.connect(self.controls.choose_strategy)
-        results.board.ranking_wished.connect(self._rank)
-        results.curve.total_loops_wished.connect(self._set_total_loops)
+        results.board.ranking_wished.connect(self.rank)
+        results.curve.total_loops_wished.connect(self.set_total_loops)
         results.trace_wished.connect(lambda element: self.engine.send(m.Trace(element)))
         results.history.step_wished.connect(lambda step: self.engine.send(m.Seek(step)))
-        results.jump.clicked.connect(self._go_to_first_loss)
+        results.jump.clicked.connect(self.go_to_first_loss)
 
-    def _add_menus(self) -> None:
-        menus: dict[str, list[tuple[str, str, Callable[[], object]]]] = {
-            "&File": [
-                ("Open…", "Ctrl+O", self.opener.ask_for_files),
-                ("Open a folder…", "Ctrl+Shift+O", self.opener.ask_for_folder),
-                ("Paste a run", "Ctrl+V", self.opener.paste),
-                ("Quit", "Ctrl+Q", self.close),
-            ],
-            "&Run": [
-                ("Live or pause", "Space", self.buttons.live.toggle),
-                ("Step", ".", self._step),
-                ("Cancel", "Esc", self._cancel),
-                ("Count the adds", "C", self.buttons.count_adds.click),
-                ("Try every strategy", "B", self._rank),
-                ("Add history", "H", lambda: self.results.tabs.setCurrentWidget(self.results.history)),
-            ],
-            "&Go": [
-                ("First wrong element", "F", lambda: self.results.pin_wrong(first=True)),
-                ("Worst wrong element", "W", lambda: self.results.pin_wrong(first=False)),
-                ("Flip between two runs", "X", self.results.flip),
-                ("Latest run", "L", lambda: self.results.look({"run": None})),
-                ("Loops of the first loss", "T", self._go_to_first_loss),
-                ("Whole map", "0", self.results.maps.fit),
-            ],
-        }
-        for title, entries in menus.items():
-            menu = QMenu(title, self)
-            self.menuBar().addMenu(menu)
-            for text, keys, act in entries:
-                action = menu.addAction(text)
-                action.setShortcut(QKeySequence(keys))
-                action.triggered.connect(lambda _=False, act=act: act())
+    def _connect_talk(self) -> None:
+        self.opener.tour_opened.connect(self.guide.begin)
+        self.opener.opened.connect(self.guide.end)
+        self.opener.paths_opened.connect(self.preferences.add_recent)
+        self.guide.changed.connect(self.presenter.arrange)
+        self.guide.footer.present.clicked.connect(lambda: self.presenter.present(True))
+        self.status.changed.connect(self._show_news)
+        for errand in (self.sweeper, self._copier):
+            errand.failed.connect(self.status.say)
+        self._copier.done.connect(self.status.say)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self.presenter.presenting:
+            self.presenter.resized.start()
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if self.isVisible():
+            self.memory.keep()
         self.hide()
+        for errand in self.findChildren(Errand):
+            errand.stop()
         self.opener.watch(None)
         self.engine.close()
         super().closeEvent(event)
@@ -148,6 +169,7 @@ class Window(QMainWindow):
 
     def _set_ready(self, ready: bool) -> None:
         """Before the first frame there is nothing to show or to step."""
+        self.menus.refresh()
         self.results.setEnabled(ready)
         self.results.tabs.setVisible(ready)
         self.buttons.setVisible(ready)
@@ -161,7 +183,7 @@ class Window(QMainWindow):
         if panel.shared.isEmpty():
             panel.shared.addWidget(self.outputs)
             panel.shared.addWidget(self.buttons)
-        self._sidebar.setCurrentWidget(panel)
+        self.sidebar.setCurrentWidget(panel)
 
     def _submit(self) -> None:
         tolerance, before = self.results.maps.tolerance.value().strip() or None, self._request
@@ -176,7 +198,7 @@ class Window(QMainWindow):
                     )
                 )
         except InputError as error:
-            self._show_problem(str(error))
+            self.show_problem(str(error))
 
     def _start(self, subject: Request | Inquiry) -> None:
         before, self.subject = self.subject, subject
@@ -191,11 +213,16 @@ class Window(QMainWindow):
             and before.experiment.differs_only_in_strategy(subject.experiment)
         ):
             self.results.board.show_board(None)
-        self.banner.show_problem("")
+        self._set_problem("")
         self._show_settings()
         self.engine.start(subject)
         if not self._slow.isActive():
             self._slow.start()
+
+    def show_request(self, request: Request) -> None:
+        """Set the controls to it, and run it."""
+        self.controls.show_request(request)
+        self._start(request)
 
     def _hover(self, element: int) -> None:
         self._hovered = element
@@ -209,21 +236,30 @@ class Window(QMainWindow):
         if live:
             self.results.look({"run": None})
 
-    def _step(self) -> None:
+    def step(self) -> None:
         self.buttons.live.setChecked(False)
         self.results.look({"run": None})
         self.engine.send(m.Step())
 
+    def escape(self) -> None:
+        if self.sweeper.running:
+            self.sweeper.stop()
+        elif self.presenter.presenting and not self.status.working:
+            self.presenter.present(False)
+        else:
+            self._cancel()
+
     def _cancel(self) -> None:
+        self.sweeper.stop()
         self.buttons.live.setChecked(False)
         self.engine.send(m.Cancel())
-        self.banner.show_problem("")
-        if self.status.busy.isVisible():
+        self._set_problem("")
+        if self.status.working:
             self.status.say("Cancelled. Press Space to go on.")
 
-    def _rank(self) -> None:
+    def rank(self) -> None:
         if self.frame and self.frame.has_terms:
-            self.results.tabs.setCurrentWidget(self.results.board)
+            self.presenter.show_page("strategies")
             self.engine.send(m.Rank())
         else:
             self.status.say("The strategy board needs the terms.")
@@ -233,7 +269,27 @@ class Window(QMainWindow):
             self.own.kernel.show_findings(("Running…",))
             self.engine.send(m.Sanitize(launch))
 
-    def _set_total_loops(self, total: int) -> None:
+    @property
+    def has_loops(self) -> bool:
+        return isinstance(self.subject, Request) or bool(self.subject.kernel)
+
+    def nudge_loops(self, direction: int) -> None:
+        if isinstance(self.subject, Inquiry) and (launch := self.subject.kernel):
+            launches, total = launch.launches if launch.loops else 1, launch.loop_count * launch.launches
+        else:
+            launches, total = self._request.experiment.launches, self._request.experiment.total_loops
+        change = max(round(float(f"{total * abs(_NUDGE**direction - 1):.1g}")), launches)
+        self.set_total_loops(min(max(total + direction * change, 1), MAX_TOTAL_LOOPS))
+
+    def toggle_sweep(self, span: tuple[int, int] | None = None) -> None:
+        if self.sweeper.running:
+            self.sweeper.stop()
+        elif self.frame:
+            low, high = span or self.guide.sweep_span or motion.sweep_span(self.frame)
+            self._set_problem("")
+            self.sweeper.start(motion.paced(motion.sweep(self, motion.sweep_loops(low, high, motion.SWEEP_PICTURES))))
+
+    def set_total_loops(self, total: int) -> None:
         if isinstance(self.subject, Inquiry) and (launch := self.subject.kernel):
             field, wanted = (
                 (self.own.kernel.loops, -(-total // launch.launches))
@@ -248,14 +304,42 @@ class Window(QMainWindow):
             self.controls.loops.set_value(loops)
             self._submit()
 
-    def _go_to_first_loss(self) -> None:
+    def go_to_first_loss(self) -> None:
         if self.frame and self.frame.curve and (loops := self.frame.curve.threshold.first_loss_loops):
-            self._set_total_loops(loops)
+            self.set_total_loops(loops)
+
+    # Pictures. What writes them is loaded when it is first wanted, to keep the start quick.
+
+    def export_picture(self) -> None:
+        from ulpscope.gui.export.dialog import ExportDialog
+
+        self.sweeper.stop()
+        ExportDialog(self)
+
+    def copy_picture(self) -> None:
+        from ulpscope.gui.export import pictures
+
+        self._copier.start(pictures.still(self, pictures.Part(), QSize(1920, 1080), None))
+
+    @contextmanager
+    def holding_still(self) -> Iterator[m.Frame]:
+        """Keep the frame that is on the screen there, for as long as a picture of it takes."""
+        assert self.frame
+        outermost, self._held = self._held is None, self._held or []
+        try:
+            yield self.frame
+        finally:
+            if outermost:
+                held, self._held = self._held, None
+                for frame in held:
+                    self._show_frame(frame)
 
     # Replies
 
     def _receive(self, message: m.ToWindow) -> None:
         match message:
+            case m.Frame() if self._held is not None:
+                self._held = [message]
             case m.Frame():
                 self._show_frame(message)
             case Reading() if self._hovered >= 0:
@@ -267,9 +351,10 @@ class Window(QMainWindow):
                 if not (message.task and self._slow.isActive()):
                     self._show_busy()
             case m.Failure() if message.number == self.engine.number:
-                self._show_problem(message.message + " The engine was restarted." * message.fatal)
+                self.show_problem(message.message + " The engine was restarted." * message.fatal)
             case m.Ranked() if message.number == self.engine.number:
                 self.results.board.show_board(message.board)
+                self.guide.refresh()
             case Traced() if message.number == self.engine.number:
                 self.results.history.show_traced(message)
             case m.Sanitized():
@@ -277,20 +362,35 @@ class Window(QMainWindow):
             case Steps():
                 self.results.history.show_steps(message)
 
-    def _show_problem(self, text: str) -> None:
+    def _set_problem(self, text: str) -> None:
+        self.problem = text
+        self.banner.show_problem(text)
+
+    def show_problem(self, text: str) -> None:
         self._status = None
         self._show_busy()
-        self.banner.show_problem(text)
+        self._set_problem(text)
         if not self.frame:
             self.banner.headline.setText("Nothing to show yet.")
+            self.guide.caption.show_words("Nothing to show yet.", "")
         self.failed.emit(text)
 
     def _show_busy(self) -> None:
-        self.status.show_status(None if self._slow.isActive() and not self.status.busy.isVisible() else self._status)
+        self.status.show_status(None if self._slow.isActive() and not self.status.working else self._status)
         if not self.frame or self.frame.number == self.engine.number or self._slow.isActive():
             self.banner.show_age("")
         else:
             self.banner.show_age("updating…" if self._status and self._status.task else "previous result:")
+
+    def _show_news(self) -> None:
+        self.guide.footer.show_news(self.status.news if self.presenter.presenting else "")
+
+    def redraw(self) -> None:
+        """After a change of theme."""
+        if self.frame:
+            for panel in (self.banner, self.outputs):
+                panel.show_frame(self.frame)
+            self.results.show_frame(self.frame, current=False)
 
     def _show_frame(self, frame: m.Frame) -> None:
         before, self.frame = self.frame, frame
@@ -300,12 +400,14 @@ class Window(QMainWindow):
         self.results.show_frame(frame, current)
         self.status.show_resting(frame.report.backend_reason or "")
         self._show_busy()
-        self._set_ready(True)
+        if not before:
+            self._set_ready(True)
+        self.guide.show_frame(frame)
         self.opener.pasted_so_far = frame.inquiry if frame.inquiry and frame.inquiry.pasted else None
         if (
             current
             and frame.report.stopped
             and not (before and before.number == frame.number and before.report.stopped)
         ):
-            self._show_problem(f"{frame.report.stopped}\nThe runs before that are kept.")
+            self.show_problem(f"{frame.report.stopped}\nThe runs before that are kept.")
         self.frame_shown.emit(frame)

@@ -11,12 +11,20 @@ def themed(qapp):
     apply_theme(qapp)
 
 
+@pytest.fixture(autouse=True)
+def settings_file(tmp_path_factory, monkeypatch):
+    """No window that a test starts may see the user's own settings."""
+    path = tmp_path_factory.mktemp("settings") / "window.json"
+    monkeypatch.setenv("ULPSCOPE_SETTINGS", str(path))
+    return path
+
+
 @pytest.fixture
 def open_window(qtbot, qtlog, themed):
-    def opened(*args, live=False, subject=None, **options):
-        window = Window(subject or lab.request(*args, **options), live=live)
+    def opened(*args, live=False, subject=None, screen=(1500, 900), preferences=None, **options):
+        window = Window(subject or lab.request(*args, **options), live=live, preferences=preferences)
         qtbot.addWidget(window)
-        window.resize(1500, 900)
+        window.resize(*screen)
         window.show()
         driver = Driver(qtbot, window)
         driver.settle(complete=False)

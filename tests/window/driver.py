@@ -57,11 +57,12 @@ class Driver:
 
     def drawn(self, panel, row, column):
         """The colour on the screen at a cell."""
-        return self.heatmap(panel).viewport().grab().toImage().pixelColor(self.point(panel, row, column))
+        return self.heatmap(panel).grab().toImage().pixelColor(self.point(panel, row, column))
 
     def cells_not(self, panel, colour):
         """The flat numbers of the cells that are painted in any other colour."""
-        return np.flatnonzero((self.heatmap(panel).image.image != QColor(colour).getRgb()).any(axis=-1)).tolist()
+        image = self.heatmap(panel).image()
+        return np.flatnonzero(np.frombuffer(image.constBits(), np.uint32) != QColor(colour).rgb()).tolist()
 
     @property
     def headline(self):

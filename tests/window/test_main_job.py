@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QGuiApplication
+from PySide6.QtGui import QColor, QGuiApplication, QWheelEvent
 
 import lab
 from driver import LEFT
@@ -95,11 +95,11 @@ def test_hover_pin_and_keys(open_window):
     user = open_window(layout="per-output")
     user.settle()
     value, exact = int(recorded[27, 27]), 23_925_000
-    user.qtbot.mouseMove(user.heatmap(ERROR).viewport(), user.point(ERROR, 27, 27))
+    user.qtbot.mouseMove(user.heatmap(ERROR), user.point(ERROR, 27, 27))
     expected = f"[27, 27]   value {value}   exact {exact}   error {value - exact}   ULPs {(value - exact) // 2}"
     user.until(lambda: user.window.status.reading.text() == expected)
 
-    user.qtbot.mouseClick(user.heatmap(RESULT).viewport(), LEFT, pos=user.point(RESULT, 27, 27))
+    user.qtbot.mouseClick(user.heatmap(RESULT), LEFT, pos=user.point(RESULT, 27, 27))
     user.settle()
     inspector = user.window.results.inspector
     assert (inspector.place.text(), inspector.text("guaranteed")) == ("[27, 27]", "701 loops")
@@ -122,15 +122,24 @@ def test_hover_pin_and_keys(open_window):
 
 def test_zoom_is_shared_and_prints_values(open_window):
     user = open_window()
-    user.heatmap(RESULT).box.setRange(QRectF(3, 3, 3, 3))
-    user.heatmap(RESULT).box.sigRangeChangedManually.emit([True, True])
+    over, none = QPointF(user.point(RESULT, 4, 4)), Qt.KeyboardModifier.NoModifier
+    turn = QWheelEvent(
+        over, over, QPoint(), QPoint(0, 960), Qt.MouseButton.NoButton, none, Qt.ScrollPhase.NoScrollPhase, False
+    )
+    QGuiApplication.sendEvent(user.heatmap(RESULT), turn)
     user.settle()
-    assert user.heatmap(THRESHOLD).box.viewRect().height() < 4
+    assert user.heatmap(THRESHOLD).seen().height() < 4
     cell = user.heatmap(RESULT).to_pixels().mapRect(QRectF(4.1, 4.1, 0.8, 0.8)).toRect()
-    picture = user.heatmap(RESULT).viewport().grab(cell).toImage()
+    picture = user.heatmap(RESULT).grab(cell).toImage()
     assert len({picture.pixel(x, picture.height() // 2) for x in range(picture.width())}) > 2
+    user.qtbot.mousePress(user.heatmap(RESULT), LEFT, pos=(start := user.point(RESULT, 4, 4)))
+    user.qtbot.mouseMove(user.heatmap(RESULT), start - QPoint(50, 0))
+    user.qtbot.mouseRelease(user.heatmap(RESULT), LEFT, pos=start - QPoint(50, 0))
+    assert (
+        user.point(ERROR, 4, 4) - start + QPoint(50, 0)
+    ).manhattanLength() <= 1 and user.settle().pinned.element != 116
     user.press(Qt.Key.Key_0)
-    assert user.heatmap(THRESHOLD).box.viewRect().height() > 28
+    assert user.heatmap(THRESHOLD).seen().height() > 28
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,56 @@
+"""Long work of the window's own, as a generator that yields whenever the interface may have a turn."""
+
+from collections.abc import Generator
+from typing import TypeVar
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from ulpscope.gpu.errors import UlpscopeError
+
+T = TypeVar("T")
+Chore = Generator[float | None, None, T]  # yields the fraction done, or None while it waits
+_TURN_MS = 4
+
+
+class Errand(QObject):
+    """Runs one chore at a time. Stopping closes the generator, so its `finally` clauses tidy up."""
+
+    progressed = Signal(float)
+    done = Signal(str)  # what the chore returned
+    failed = Signal(str)
+    ended = Signal()  # in any way
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._chore: Chore[str] | None = None
+        self._timer = QTimer(self, interval=_TURN_MS)
+        self._timer.timeout.connect(self._turn)
+
+    @property
+    def running(self) -> bool:
+        return self._chore is not None
+
+    def start(self, chore: Chore[str]) -> None:
+        self.stop()
+        self._chore = chore
+        self._timer.start()
+
+    def stop(self) -> None:
+        chore, self._chore = self._chore, None
+        self._timer.stop()
+        if chore:
+            if not chore.gi_running:  # type: ignore[attr-defined]
+                chore.close()
+            self.ended.emit()
+
+    def _turn(self) -> None:
+        assert self._chore
+        try:
+            if (fraction := next(self._chore)) is not None:
+                self.progressed.emit(fraction)
+        except StopIteration as end:
+            self.stop()
+            self.done.emit(end.value or "")
+        except UlpscopeError as error:
+            self.stop()
+            self.failed.emit(str(error))

@@ -1,0 +1,1 @@
+"""Pictures for slides: PNG, SVG and GIF."""

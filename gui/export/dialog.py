@@ -1,0 +1,133 @@
+"""Asks what to export, how and at what size, and shows the progress."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QStandardItemModel
+from PySide6.QtWidgets import QDialog, QFileDialog, QMessageBox, QProgressBar, QPushButton
+
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
+from ulpscope.gpu.parameters import parse_whole
+from ulpscope.gui import motion
+from ulpscope.gui.errand import Chore, Errand
+from ulpscope.gui.export import pictures
+from ulpscope.gui.fields import Entry, Options, add_row, form
+from ulpscope.gui.widgets import column, explained, label, row
+
+if TYPE_CHECKING:
+    from ulpscope.gui.window import Window
+
+PNG, SVG, SWEEP, RUNS = "PNG", "SVG", "GIF of a sweep of the loops", "GIF of runs"
+_SIDES = (320, 8192)
+
+
+class ExportDialog(QDialog):
+    def __init__(self, window: "Window") -> None:
+        super().__init__(window)
+        assert window.frame
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle("Export a picture")
+        self._window, self._parts = window, pictures.parts(window)
+        self.errand = Errand(self)
+        self.part = explained(
+            Options(tuple(part.name for part in self._parts)), "What", "The view, any map, or a plot that is in view."
+        )
+        self.kind = explained(Options((PNG, SVG, SWEEP, RUNS)), "As", "SVG is for plots. A GIF moves.")
+        self.wide = explained(Entry(), "Width", "In pixels. Type and lines are drawn for this size, not stretched.")
+        self.high = explained(Entry(), "Height", "In pixels. It includes a line that says where the results came from.")
+        self.first = explained(Entry(), "From loops", "The total loops of the first picture.")
+        self.last = explained(Entry(), "To loops", "The total loops of the last picture.")
+        self.count = explained(Entry(), "Pictures", "Ten are shown in a second.")
+        self.problem, self.bar = label(role="problem", wrap=True), QProgressBar(maximum=1000, textVisible=False)
+        self.bar.setAccessibleName("Progress of the export")
+        self.copy = explained(QPushButton("Copy", autoDefault=False), "Copy", "Put the picture on the clipboard.")
+        self.cancel = explained(QPushButton("Cancel", autoDefault=False), "Cancel", "Stop, and write nothing (Esc).")
+        self.save = explained(QPushButton("Save…", default=True), "Save", "Choose a file, and write the picture to it.")
+        self.save.setProperty("role", "primary")
+        self._form, self._moving = form(), True
+        self._fields: list[Entry | Options] = [
+            self.part, self.kind, self.wide, self.high, self.first, self.last, self.count
+        ]  # fmt: skip
+        for field in self._fields:
+            add_row(self._form, field)
+        buttons = row(self.copy, None, self.cancel, self.save)
+        self.setLayout(column(self._form, self.problem, None, self.bar, buttons, margin=14, spacing=10))
+        self.setMinimumWidth(420)
+
+        low, high = window.guide.sweep_span or motion.sweep_span(window.frame)
+        values: tuple[int | str, ...] = (self._parts[0].name, PNG, 0, 0, low, high, motion.SWEEP_PICTURES)
+        for field, value in zip(self._fields, values, strict=True):
+            field.set_value(value)
+        self.part.edited.connect(self._follow)
+        self.kind.edited.connect(self._follow)
+        self.copy.clicked.connect(lambda: self._begin(to_file=False))
+        self.save.clicked.connect(lambda: self._begin(to_file=True))
+        self.cancel.clicked.connect(self.reject)
+        self.finished.connect(self.errand.stop)
+        self.errand.progressed.connect(lambda fraction: self.bar.setValue(round(1000 * fraction)))
+        self.errand.done.connect(window.status.say)
+        self.errand.done.connect(self.accept)
+        self.errand.failed.connect(self._show_state)
+        self._show_state()
+        self.open()
+
+    def _follow(self) -> None:
+        is_plot, model = bool(self._parts[self.part.currentIndex()].plot), self.kind.model()
+        assert isinstance(model, QStandardItemModel)
+        self.kind.annotate(SVG, "" if is_plot else "Only a plot can be an SVG.", is_plot)
+        self.kind.annotate(SWEEP, "" if self._window.has_loops else "There are no loops here.", self._window.has_loops)
+        if not model.item(self.kind.currentIndex()).isEnabled():
+            self.kind.set_value(PNG)
+        kind = self.kind.value()
+        if (moving := kind in (SWEEP, RUNS)) != self._moving:
+            self._moving = moving
+            self.wide.set_value(960 if moving else 1920)
+            self.high.set_value(540 if moving else 1080)
+        shown = (True, True, kind != SVG, kind != SVG, kind == SWEEP, kind == SWEEP, moving)
+        for field, visible in zip(self._fields, shown, strict=True):
+            self._form.setRowVisible(field, visible)
+        self.copy.setEnabled(kind == PNG and not self.errand.running)
+
+    def _show_state(self, problem: str = "") -> None:
+        self.problem.setText(problem)
+        self.problem.setVisible(bool(problem))
+        self.bar.setValue(0)
+        self.bar.setVisible(self.errand.running)
+        for widget in (*self._fields, self.save):
+            widget.setEnabled(not self.errand.running)
+        self._follow()
+
+    def _begin(self, to_file: bool) -> None:
+        try:
+            if chore := self._chore(to_file):
+                self.errand.start(chore)
+            self._show_state()
+        except InputError as error:
+            self._show_state(str(error))
+
+    def _chore(self, to_file: bool) -> Chore[str] | None:
+        window, part, kind = self._window, self._parts[self.part.currentIndex()], self.kind.value()
+        if kind == SVG:
+            return pictures.svg(window, part, path) if (path := self._ask(".svg")) else None
+        size = QSize(*(parse_whole(field.accessibleName(), field.value(), *_SIDES) for field in (self.wide, self.high)))
+        if kind == PNG:
+            path = self._ask(".png") if to_file else None
+            return pictures.still(window, part, size, path) if path or not to_file else None
+        count = parse_whole("The number of pictures", self.count.value(), 2, 300)
+        pictures.check_gif_size(size, count)
+        moves = motion.runs(window, count)
+        if kind == SWEEP:
+            low = parse_whole("From loops", self.first.value(), 1, MAX_TOTAL_LOOPS - 1)
+            high = parse_whole("To loops", self.last.value(), low + 1, MAX_TOTAL_LOOPS)
+            moves = motion.sweep(window, motion.sweep_loops(low, high, count))
+        return pictures.animation(window, part, size, moves, path) if (path := self._ask(".gif")) else None
+
+    def _ask(self, suffix: str) -> Path | None:
+        name = QFileDialog.getSaveFileName(self, "Save", f"ulpscope{suffix}", f"{suffix[1:].upper()} (*{suffix})")[0]
+        if not name or name.lower().endswith(suffix):
+            return Path(name) if name else None
+        path = Path(name + suffix)  # which the file dialog has not asked about
+        yes = QMessageBox.StandardButton.Yes
+        return path if not path.exists() or QMessageBox.question(self, "Save", "Replace that file?") == yes else None

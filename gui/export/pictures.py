@@ -1,0 +1,128 @@
+"""The parts of the window that can be exported, and the chores that export them."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QGuiApplication, QImage
+from PySide6.QtWidgets import QWidget
+
+from ulpscope.gpu.errors import InputError
+from ulpscope.gui.errand import Chore
+from ulpscope.gui.export import drawing, encoding
+from ulpscope.gui.map_grid import MapPanel
+from ulpscope.gui.motion import PICTURE_SECONDS
+from ulpscope.gui.plot import Plot
+from ulpscope.gui.theme import THEME, px
+
+if TYPE_CHECKING:
+    from ulpscope.gui.window import Window
+
+_MAP_SHAPE = QSize(440, 340)  # the least room, in pixels of ordinary type, that a map alone is laid out in
+_PATIENCE = 3.0  # seconds for the engine to send finer cells; after that, those on the screen are used
+_MOST_GIF_PIXELS = 150_000_000  # over all its pictures, which are held until the last
+
+
+@dataclass(frozen=True)
+class Part:
+    """The whole view, unless it is a map or a plot."""
+
+    name: str = "The whole view"
+    map_number: int | None = None
+    plot: Plot | None = None
+
+
+def parts(window: "Window") -> list[Part]:
+    assert window.frame
+    maps = () if window.results.maps.stand_in else window.frame.maps
+    return [
+        Part(),
+        *(Part(f"Map: {shown.title}", number) for number, shown in enumerate(maps)),
+        *(Part(f"Plot: {plot.accessibleName()}", None, plot) for plot in window.findChildren(Plot) if plot.isVisible()),
+    ]
+
+
+@contextmanager
+def _posed(window: "Window", part: Part, size: QSize) -> Iterator[QWidget]:
+    """The widget to draw, while the engine is asked for as many cells as the picture has room for."""
+    maps, panel = window.results.maps, None
+    widget: QWidget = part.plot or window.stage
+    on_screen, room = maps.first_heatmap.size(), maps.first_heatmap.size()
+    if part.map_number is not None:
+        widget = panel = MapPanel(part.map_number + 1, window.stage)
+        panel.hide()
+        panel.bare = True
+        shape = QSize(size.width(), size.height() - drawing.foot_height(size))
+        shrink = min(shape.width() / px(_MAP_SHAPE.width()), shape.height() / px(_MAP_SHAPE.height()))
+        panel.resize(shape / shrink)
+        panel.grab()  # lays it out
+        room = panel.heatmap.size()
+    gain = min(room.width() / on_screen.width(), room.height() / on_screen.height())
+    maps.set_detail(1.0 if part.plot else gain * drawing.magnification(widget, size))
+    try:
+        yield widget
+    finally:
+        maps.set_detail(1.0)
+        if panel:
+            panel.deleteLater()
+
+
+def _shoot(window: "Window", part: Part, widget: QWidget, size: QSize) -> Chore[QImage]:
+    deadline = time.monotonic() + _PATIENCE
+    while window.frame and window.frame.view != window.results.view and time.monotonic() < deadline:
+        yield None
+    with window.holding_still() as frame:
+        yield None  # for the layout to follow that frame
+        if isinstance(widget, MapPanel) and part.map_number is not None:
+            widget.heatmap.show_region(window.results.maps.region)
+            widget.show_map(frame.maps[part.map_number], None)
+        background = THEME.window if widget is window.stage else THEME.card
+        return (yield from drawing.raster(widget, size, background, _credit(window, part)))
+
+
+def _credit(window: "Window", part: Part) -> drawing.Credit:
+    assert window.frame
+    board = window.results.board
+    if part.plot is board.plot and board.board:
+        return drawing.Credit(drawing.Credit.of(window.frame).what, board.board.label)
+    return drawing.Credit.of(window.frame)
+
+
+def still(window: "Window", part: Part, size: QSize, path: Path | None) -> Chore[str]:
+    """A PNG, or with no path the clipboard."""
+    with _posed(window, part, size) as widget:
+        image = yield from _shoot(window, part, widget, size)
+    if not path:
+        QGuiApplication.clipboard().setImage(image)
+        return "The picture is on the clipboard."
+    yield from encoding.write(path, partial(encoding.png, image))
+    return f"Saved {path}."
+
+
+def svg(window: "Window", part: Part, path: Path) -> Chore[str]:
+    text = drawing.vector(part.plot, _credit(window, part)) if part.plot else b""
+    yield from encoding.write(path, lambda file, check: file.write(text))
+    return f"Saved {path}."
+
+
+def check_gif_size(size: QSize, count: int) -> None:
+    if (most := _MOST_GIF_PIXELS // (size.width() * size.height())) < count:
+        raise InputError(f"At this size a GIF can have {most:,} pictures. Choose fewer, or a smaller size.")
+
+
+def animation(window: "Window", part: Part, size: QSize, motion: Chore[None], path: Path) -> Chore[str]:
+    images = []
+    with _posed(window, part, size) as widget, closing(motion):
+        for fraction in motion:
+            if fraction is not None:
+                images.append((yield from _shoot(window, part, widget, size)))
+            yield fraction and 0.8 * fraction
+    with closing(encoding.write(path, partial(encoding.gif, images, round(1000 * PICTURE_SECONDS)))) as writing:
+        for fraction in writing:
+            yield 0.8 + 0.2 * (fraction or 0)
+    return f"Saved {path}."

@@ -1,0 +1,55 @@
+"""Help: every command with its keys, made from the table that makes the menus."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence
+from PySide6.QtWidgets import QDialog, QGridLayout, QWidget
+
+from ulpscope.gui.menus import Command, Table
+from ulpscope.gui.widgets import Card, column, label, row
+
+_COLUMNS = 3
+_IN_CONTROLS = [
+    ("Next or previous control", "Tab, Shift+Tab"),
+    ("Move a slider, or choose", "arrow keys"),
+    ("Open a menu", "Alt+its letter"),
+]
+
+
+def _listed(table: Table) -> dict[str, list[tuple[str, str]]]:
+    groups = {}
+    for title, entries in table.items():
+        menu = title.replace("&", "")
+        groups[menu] = [
+            (entry.text.replace("&", ""), _keys(entry) if isinstance(entry, Command) else "")
+            for entry in entries
+            if entry
+        ]
+        opener = QKeySequence.mnemonic(title).toString(QKeySequence.SequenceFormat.NativeText)
+        groups[menu] = [(text, keys or f"{opener or menu} menu") for text, keys in groups[menu]]
+    return groups | {"Controls": _IN_CONTROLS}
+
+
+def _keys(command: Command) -> str:
+    return ", ".join(keys.toString(QKeySequence.SequenceFormat.NativeText) for keys in command.shortcuts)
+
+
+class KeysDialog(QDialog):
+    def __init__(self, parent: QWidget, table: Table) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle("Keys")
+        grids = [QGridLayout() for _ in range(_COLUMNS)]
+        for title, lines in sorted(_listed(table).items(), key=lambda group: -len(group[1])):
+            grid = min(grids, key=QGridLayout.rowCount)
+            grid.setVerticalSpacing(3)
+            grid.setHorizontalSpacing(14)
+            grid.addWidget(label(title.upper(), "section"), grid.rowCount(), 0)
+            for text, keys in lines:
+                at = grid.rowCount()
+                grid.addWidget(label(text), at, 0)
+                grid.addWidget(label(keys, "key"), at, 1)
+        card, contents = Card(), row(*(column(grid, None) for grid in grids), margin=16, spacing=32)
+        card.scroll_through(contents)
+        self.setLayout(column(card, margin=8))
+        self.resize(contents.sizeHint().grownBy(contents.contentsMargins()).boundedTo(self.screen().availableSize()))
+        self.show()

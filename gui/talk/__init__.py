@@ -1,0 +1,1 @@
+"""Giving a talk: presenter mode and tours."""

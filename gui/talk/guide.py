@@ -1,0 +1,154 @@
+"""Leads the window through a tour, and keeps the caption true to what is on the screen."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QEvent, QObject, Qt, Signal
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QAbstractSpinBox, QFileDialog, QLineEdit
+
+from ulpscope.gpu.engine.messages import Frame
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.tour import Scene, Step, Tour, read_tour
+from ulpscope.gui import phrases
+from ulpscope.gui.talk import filling
+from ulpscope.gui.talk.caption import Caption, Footer
+from ulpscope.gui.theme import verdict_colour
+
+if TYPE_CHECKING:
+    from ulpscope.gui.window import Window
+
+_RETURN = "Backspace returns to this step."
+
+
+class Guide(QObject):
+    changed = Signal()  # a tour has begun or ended
+
+    def __init__(self, window: "Window") -> None:
+        super().__init__(window)
+        self._window = window
+        self.caption, self.footer = Caption(), Footer()
+        self.tour: Tour | None = None
+        self.number = 0  # of the step, from 0
+        self._scene: Scene | None = None
+        self._awaited: int | None = None  # the request whose first frame brings the scene in
+        self._ranked = 0  # the latest request for which the strategies were tried
+        self.footer.back.clicked.connect(lambda: self.move(-1))
+        self.footer.next.clicked.connect(lambda: self.move(1))
+        self.footer.leave.clicked.connect(self.end)
+
+    @property
+    def step(self) -> Step | None:
+        return self.tour.steps[self.number] if self.tour else None
+
+    @property
+    def sweep_span(self) -> tuple[int, int] | None:
+        frame, step = self._window.frame, self.step
+        return step.sweep if step and frame and filling.shows(step.scene, frame, step.sweep) else None
+
+    @property
+    def settled(self) -> bool:
+        """The step has all that it is waiting for."""
+        focus = self._window.results.focus
+        no_board = focus and focus.page == "strategies" and not self._window.results.board.board
+        return not self.tour or (self._awaited is None and not no_board)
+
+    def ask_for_tour(self) -> None:
+        if name := QFileDialog.getOpenFileName(self._window, "Open a tour", filter="Tours (*.toml)")[0]:
+            self._window.opener.open([name])
+
+    def open(self, path: Path) -> None:
+        try:
+            self.begin(read_tour(path))
+        except InputError as error:
+            self._window.show_problem(str(error))
+
+    def begin(self, tour: Tour, number: int = 0) -> None:
+        self.tour = tour
+        self._window.installEventFilter(self)
+        self._window.setWindowTitle(f"{tour.title} - ulpscope")
+        self._window.buttons.live.setChecked(False)
+        self.changed.emit()
+        self.go_to(number)
+
+    def end(self) -> None:
+        if self.tour:
+            self.tour = self._scene = self._awaited = None
+            self._window.removeEventFilter(self)
+            self._window.setWindowTitle("ulpscope")
+            self._window.presenter.show_part(None)
+            self.changed.emit()
+
+    def move(self, steps: int) -> None:
+        if self.tour and 0 <= self.number + steps < len(self.tour.steps):
+            self.go_to(self.number + steps)
+
+    def go_to(self, number: int) -> None:
+        assert self.tour
+        self.number = number
+        self.footer.place.setText(f"{number + 1} / {len(self.tour.steps)}")
+        self.footer.back.setEnabled(number > 0)
+        self.footer.next.setEnabled(number + 1 < len(self.tour.steps))
+        self._enter(self.tour.steps[number].scene)
+
+    def try_it(self) -> None:
+        if not (step := self.step):
+            return
+        if step.then:
+            self._enter(step.scene if self._scene is step.then else step.then)
+        elif step.sweep:
+            if not self.sweep_span:
+                self._enter(step.scene)
+            self._window.toggle_sweep(step.sweep)
+
+    def _enter(self, scene: Scene) -> None:
+        window, self._scene = self._window, scene
+        window.sweeper.stop()
+        window.results.start_afresh()
+        window.results.maps.fit()
+        window.results.look({"output": scene.output, "modes": scene.modes, "project": False})
+        window.show_request(replace(scene.request, backend=window.backend))
+        self._awaited = window.engine.number
+
+    def show_frame(self, frame: Frame) -> None:
+        """A scene's layout and words arrive with its first frame, so that they never stand over another's maps."""
+        window, scene = self._window, self._scene
+        if scene and self._awaited is not None:
+            if frame.number < self._awaited:
+                return
+            self._awaited = None
+            window.presenter.show_part(scene.focus)
+        wants_board = scene and window.results.focus and window.results.focus.page == "strategies"
+        if wants_board and frame.number == window.engine.number != self._ranked and not window.results.board.board:
+            self._ranked = frame.number
+            window.rank()
+        self.refresh()
+
+    def refresh(self) -> None:
+        frame, step, board = self._window.frame, self.step, self._window.results.board.board
+        if not frame or self._awaited is not None or self.caption.isHidden():
+            return
+        output, words, invitation = frame.report.outputs[frame.output], None, _RETURN
+        if step and step.then and self._scene is step.then and filling.shows(step.then, frame):
+            words = filling.caption(step.then, frame, board)
+        elif step and filling.shows(step.scene, frame, step.sweep):
+            words = filling.caption(step.scene, frame, board)
+            asked = filling.fill(step.invitation, frame, board)
+            invitation = f"Try: {asked}" if asked else ""
+        self.caption.show_words(*words or (output.headline, phrases.advice(output)))
+        self.caption.invitation.set_text(invitation)
+        self.caption.stripe.set_colour(verdict_colour(output))
+        self.footer.show_frame(frame)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        """Enter is the tour's key, except where it ends some typing."""
+        if (
+            event.type() == QEvent.Type.ShortcutOverride
+            and isinstance(event, QKeyEvent)
+            and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter)
+            and isinstance(self._window.focusWidget(), QLineEdit | QAbstractSpinBox)
+        ):
+            event.accept()
+            return True
+        return False
