@@ -72,15 +72,18 @@ class Banner(Card):
             widget.setEnabled(not words)
         self.settings.setText(f"{words}  {self._settings}".strip())
 
+    def show_origin(self, frame: Frame) -> None:
+        self._settings = settings(frame)
+        self.device.setText(frame.report.label)
+        self.device.setToolTip(tooltip(frame.report.backend_reason or "Where these results were computed."))
+        self.device.show()
+
     def show_frame(self, frame: Frame) -> None:
         report = frame.report
         output = report.outputs[frame.output]
         self.headline.setText(output.headline)
         self.advice.setText(advice(output))
         self.advice.setToolTip(tooltip("\n".join(finding.message for finding in output.findings)))
-        self.device.setText(report.label)
-        self.device.setToolTip(tooltip(report.backend_reason or "Where these results were computed."))
-        self.device.show()
         notes = list(report.notes)
         if frame.inquiry and output.wants_tolerance:
             notes.insert(0, f"Smallest tolerance: {output.tolerances}.")
@@ -88,7 +91,7 @@ class Banner(Card):
         self.notes.setVisible(bool(notes))
         self._stripe.set_colour(verdict_colour(output))
 
-        self._remedy, self._settings = "", settings(frame)
+        self._remedy = ""
         if frame.request:
             experiment = frame.request.experiment
             remedy = workloads()[experiment.workload].remedy

@@ -34,6 +34,7 @@ from ulpscope.gui.talk.presenter import Presenter
 from ulpscope.gui.theme import dress, follow_theme, px
 from ulpscope.gui.widgets import column, holding, row
 
+_JUDGING_MS = 150  # maps may come before their findings; the old words stay this long, or they would flicker
 _NUDGE = 1.1  # the factor by which a key changes the loops
 _SLOW_MS = 250  # a quicker answer than this is not worth a flicker of "updating"
 
@@ -64,6 +65,7 @@ class Window(QMainWindow):
         self._held: list[m.Frame] | None = None  # what has come while a picture is being taken
         self._status: m.Status | None = None
         self._slow = QTimer(self, singleShot=True, interval=_SLOW_MS)
+        self._judging = QTimer(self, singleShot=True, interval=_JUDGING_MS)
         self.engine = EngineClient(self)
         self.engine.start(subject)  # first, so that it starts while the panels are built
 
@@ -116,6 +118,7 @@ class Window(QMainWindow):
         results = self.results
         self.engine.received.connect(self._receive)
         self.engine.trouble.connect(self.show_problem)
+        self._judging.timeout.connect(self._show_words)
         self._slow.timeout.connect(self._show_busy)
         for edited in (self.controls.edited, self.own.edited, self.opener.saved, results.maps.tolerance.edited):
             edited.connect(self._submit)
@@ -388,21 +391,30 @@ class Window(QMainWindow):
     def redraw(self) -> None:
         """After a change of theme."""
         if self.frame:
-            for panel in (self.banner, self.outputs):
-                panel.show_frame(self.frame)
+            self._show_words()
             self.results.show_frame(self.frame, current=False)
+
+    def _show_words(self) -> None:
+        self._judging.stop()
+        if self.frame:
+            for panel in (self.banner, self.outputs, self.guide):
+                panel.show_frame(self.frame)
 
     def _show_frame(self, frame: m.Frame) -> None:
         before, self.frame = self.frame, frame
         current = frame.number == self.engine.number
-        for panel in (self.banner, self.outputs, self.buttons):
-            panel.show_frame(frame)
+        self.buttons.show_frame(frame)
+        self.banner.show_origin(frame)
+        self.guide.footer.show_frame(frame)
         self.results.show_frame(frame, current)
         self.status.show_resting(frame.report.backend_reason or "")
         self._show_busy()
         if not before:
             self._set_ready(True)
-        self.guide.show_frame(frame)
+        if frame.report.outputs[frame.output].findings or frame.partial_loops or frame.complete or not before:
+            self._show_words()
+        elif not self._judging.isActive():
+            self._judging.start()
         self.opener.pasted_so_far = frame.inquiry if frame.inquiry and frame.inquiry.pasted else None
         if (
             current

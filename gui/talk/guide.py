@@ -139,7 +139,6 @@ class Guide(QObject):
         self.caption.show_words(*words or (output.headline, phrases.advice(output)))
         self.caption.invitation.set_text(invitation)
         self.caption.stripe.set_colour(verdict_colour(output))
-        self.footer.show_frame(frame)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         """Enter is the tour's key, except where it ends some typing."""

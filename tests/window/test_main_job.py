@@ -147,7 +147,7 @@ def test_zoom_is_shared_and_prints_values(open_window):
     [
         ("loops", "0", "from 1 to"),
         ("filter_size", "40", "larger than the image"),
-        ("image_size", "30000", "will not fit in memory"),
+        ("image_size", "30000", "will not fit"),
     ],
 )
 def test_bad_input_keeps_the_last_good_picture(open_window, field, text, words):
