@@ -7,7 +7,7 @@ import pytest
 
 import lab
 from ulpscope.gpu.backends import choose
-from ulpscope.gpu.backends.source import adding_source, delay_source
+from ulpscope.gpu.backends.source import adding_source, bench_source, delay_source, tuned_source
 from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.experiment import strategies_for
 from ulpscope.gpu.foresight import sources_for
@@ -21,6 +21,8 @@ TINY = {"stamp": {"particles": 5, "grid": 4}, "reduction": {"size": 5}, "scatter
 
 def sources():
     yield delay_source()
+    yield bench_source(DTYPES["float32"])
+    yield tuned_source(DTYPES["float32"], DTYPES["int64"])
     for workload, dtype in (("stamp", "float16"), ("scatter", "float64")):
         yield from sources_for(workload, dtype, "atomic", large=True)
     for workload in workloads():

@@ -28,6 +28,12 @@ def test_scan_is_stable(backend, size, block):
     assert lab.kinds(done.report().outputs["slots"]) == {"exact"}
 
 
+@pytest.mark.parametrize(("predicate", "size", "stable"), [("all", 8195, range(8195)), ("odd", 1, [])])
+def test_scan_with_full_and_empty_tiles(backend, predicate, size, stable):
+    done = lab.study("compaction", backend, 1, strategy="scan", predicate=predicate, size=size)
+    assert done.trial.outputs[0].stats.latest.values.tolist() == [*stable, *[-1] * (size - len(stable))]
+
+
 def test_the_classic_block_of_64(backend):
     done = lab.study("compaction", backend, strategy="shared-atomic", size=64, block=64)
     assert sorted(done.trial.outputs[0].stats.latest.values[:32]) == list(range(1, 64, 2))

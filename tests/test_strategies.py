@@ -132,3 +132,25 @@ def test_wide_rounds_once_at_the_end(backend):
     ones = np.ones(5000, np.float16)
     assert lab.add_up(backend, "wide", [0] * 5000, ones, 1)[0] == 5000
     assert lab.add_up(backend, "atomic", [0] * 5000, ones, 1)[0] == 2048
+
+
+@pytest.mark.parametrize("dtype", oracle.IEEE)
+@pytest.mark.parametrize("loops", [3000, 10**15])
+def test_exact_over_many_cells_and_loops(backend, dtype, loops):
+    """More cells than shared memory holds. The larger count starts from a state that the host works out."""
+    rng = np.random.default_rng(0)
+    index, scale = rng.integers(0, 6000, 9000), 2.0 ** (0 if dtype == "float16" else -40)
+    values = (rng.standard_normal(9000) * scale * 2.0 ** rng.choice([0, 0, 0, -9, -35], 9000)).astype(dtype)
+    expected = [oracle.rounded_sum(values[index == e], loops) for e in range(6000)]
+    oracle.assert_same(lab.add_up(backend, "exact", index, values, 6000, loops=loops), expected)
+
+
+@given(lab.float_terms(), st.integers(1, 2**55))
+def test_exact_starts_from_limbs_that_hold_the_loops_so_far(terms, loops):
+    index, values, size = terms
+    strategy = lab.summation("cpu", "exact", *terms).strategy
+    *limbs, flags = strategy.state(np.full(size, loops))
+    for element in range(size):
+        whole = sum(int(row[element]) << 32 * number for number, row in enumerate(limbs))
+        assert whole * oracle.TWO**strategy.layout.low == oracle.exact_sum(values[index == element], loops)
+    assert not flags.any()

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.backends.tuned import NOTES_BYTES, ExactKernels
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.strategies.base import AddingStrategy
+from ulpscope.gpu.strategies.exact import Exact
 from ulpscope.gpu.strategies.running import RunningSum
 
 if TYPE_CHECKING:
@@ -22,7 +24,6 @@ _MOST_BLOCKS = 1 << 20
 # addresses would take minutes.
 _RIVALS = 64
 _THREADS = 128  # per block, for the kernels that go element by element
-_ADDS_BETWEEN_CARRIES = 1 << 31  # see exact.cuh
 
 
 def median_milliseconds(
@@ -63,14 +64,17 @@ class CudaAdder:
     def __init__(self, program: Program, start: Array, loops_per_launch: int) -> None:
         self._program, self._gpu, self._strategy = program, program.gpu, program.strategy
         self._per_launch = loops_per_launch
-        self._done = self._uncarried = 0
+        self._done = 0
         strategy = self._strategy
-        self._state = self._gpu.upload(strategy.state(start))
+        self._state = self._gpu.upload(self._first_state(start))
         self._start = self._gpu.upload(start) if strategy.ordered_lanes else 0
         self.struct: tuple[Field, ...] = (self._state, strategy.terms.size, *strategy.kernel_arguments())
         self._in_place = isinstance(strategy, RunningSum) and strategy.adds_in_place
         shape = (strategy.terms.size,)
         self._output = self._state.row(0) if self._in_place else self._gpu.empty(shape, strategy.format.dtype)
+
+    def _first_state(self, start: Array) -> Array:
+        return self._strategy.state(start)
 
     @property
     def stride(self) -> int:
@@ -87,9 +91,6 @@ class CudaAdder:
             ordered: list[Argument] = [self.struct, *program.inputs, self._start, self._done, loops]
             self._gpu.launch(program.source, "add_terms", blocks, _THREADS, *ordered, *log)
         self._done += loops
-        self._uncarried += loops * terms.depth
-        if self._uncarried > _ADDS_BETWEEN_CARRIES:
-            self._finish()
 
     def _launch_all(self, loops: int) -> None:
         end = self._done + loops
@@ -97,7 +98,6 @@ class CudaAdder:
             self._launch(min(end - self._done, self._per_launch - self._done % self._per_launch))
 
     def _finish(self) -> "Buffer":
-        self._uncarried = 0
         if not self._in_place:
             blocks = -(-self._strategy.terms.size // _THREADS)
             self._gpu.launch(self._program.source, "finish", blocks, _THREADS, self.struct, self._output)
@@ -109,8 +109,7 @@ class CudaAdder:
         self._gpu.wait()
         fitting = int(loops * _SLICE_SECONDS / (time.perf_counter() - began))
         if fitting < loops or loops == self._program.stride:
-            most = min(4 * loops, _ADDS_BETWEEN_CARRIES // self._strategy.terms.depth)
-            self._program.stride = max(min(fitting, most), 1)
+            self._program.stride = max(min(fitting, 4 * loops), 1)
 
     def read(self) -> Array:
         return self._finish().download()
@@ -138,3 +137,37 @@ class CudaAdder:
         self._state.fill_bytes(0)
         self._launch_all(total_loops)
         self._finish()
+
+
+class TunedAdder(CudaAdder):
+    """`exact` on the scatter and reduction workloads, whose terms lie in arrays."""
+
+    def __init__(self, program: Program, start: Array, loops_per_launch: int) -> None:
+        assert isinstance(program.strategy, Exact)
+        self._layout, self._kernels = program.strategy.layout, ExactKernels(program.gpu, program.strategy.format)
+        self._notes = program.gpu.empty((NOTES_BYTES,), np.dtype(np.uint8))
+        super().__init__(program, start, loops_per_launch)
+
+    def _first_state(self, start: Array) -> Array:
+        state = super()._first_state(start)
+        return np.pad(state, ((0, self._kernels.with_staging(self._layout)[0] - len(state)), (0, 0)))
+
+    @staticmethod
+    def serves(strategy: AddingStrategy, launch: Launch | None) -> bool:
+        in_arrays = launch and launch.kernel in ("scatter.cuh", "reduction.cuh") and launch.format == strategy.format
+        return isinstance(strategy, Exact) and bool(in_arrays)
+
+    def _launch(self, loops: int) -> None:
+        values, *index, _ = self._program.inputs
+        count, size, kernels = len(self._strategy.terms), self._layout.size, self._kernels
+        if index:
+            for cells in kernels.passes(count, size):
+                sums = (self._state.address + 8 * cells.start, *self._layout.fields)
+                kernels.scatter(index[0], values, count, size, cells, sums, self._notes, loops)
+        else:
+            kernels.sum(values, count, self.struct, loops)
+        self._done += loops
+
+    def _finish(self) -> "Buffer":
+        self._kernels.round(self.struct, self._layout.size, self._output)
+        return self._output

@@ -39,8 +39,24 @@ def delay_source() -> str:
 def adding_source(strategy: AddingStrategy, workload: str, term_format: Format, *defines: str) -> str:
     """The defines are COUNT_ADDS and TRACE."""
     types = {"value_t": strategy.format, **strategy.kernel_types()}
-    own = [f"strategies/{strategy.kernel}", *["trace.cuh"] * ("TRACE" in defines)]
+    own = [*strategy.headers, f"strategies/{strategy.kernel}", *["trace.cuh"] * ("TRACE" in defines)]
     if strategy.ordered_lanes:
         return assemble(types, [*own, "gather.cu", "finish.cu"], defines)
     paths = [*own, f"workloads/{workload}", "scatter.cu", "finish.cu"]
     return assemble({**types, "term_t": term_format}, paths, defines)
+
+
+@cache
+def tuned_source(fmt: Format, index: Format = DTYPES["int32"]) -> str:
+    """The exact scatter-add and sum of terms that lie in arrays."""
+    paths = ["exact_sums.cuh", "tuned/common.cuh", "tuned/scatter.cuh", "tuned/sum.cuh"]
+    return assemble({"value_t": fmt, "index_t": index}, paths)
+
+
+@cache
+def scan_source() -> str:
+    return assemble({"value_t": DTYPES["int32"]}, ["strategies/scan.cuh"])
+
+
+def bench_source(fmt: Format) -> str:
+    return assemble({"value_t": fmt}, ["bench/data.cu"])

@@ -9,8 +9,8 @@ from ulpscope.gpu.analysis.diagnosis import Problem
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.threshold import Scan
 from ulpscope.gpu.backends.base import Backend, Launch
-from ulpscope.gpu.backends.cuda import CudaAdder, Program, median_milliseconds
-from ulpscope.gpu.backends.source import adding_source
+from ulpscope.gpu.backends.cuda import CudaAdder, Program, TunedAdder, median_milliseconds
+from ulpscope.gpu.backends.source import adding_source, tuned_source
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.strategies import adding_strategy
 from ulpscope.gpu.strategies.atomic import Atomic
@@ -37,6 +37,7 @@ class Summation:
         self.backend, self.strategy, self.launch, self._counting = backend, strategy, launch, counting
         self.total_loops, self._launches = strategy.total_loops, launches
         self.loops_per_launch = strategy.total_loops // launches
+        self._adder_type = TunedAdder if TunedAdder.serves(strategy, launch) else CudaAdder
         self.skipped_loops = 0  # at the start, being provably exact
         self.stopped_at = 0  # the total loops after which no add could change anything, if it stopped there
         self.split = False  # a launch was cut into shorter ones
@@ -48,6 +49,8 @@ class Summation:
 
     @cached_property
     def source(self) -> str:
+        if self._adder_type is TunedAdder:
+            return tuned_source(self.strategy.format)
         kernel, fmt = (self.launch.kernel, self.launch.format) if self.launch else ("", self.strategy.format)
         return adding_source(self.strategy, kernel, fmt, *["COUNT_ADDS"] * self._counting)
 
@@ -58,7 +61,7 @@ class Summation:
 
     def adder(self, start: Array, rng: np.random.Generator) -> Adder:
         if self.backend.gpu:
-            return CudaAdder(self._program, start, self.loops_per_launch)
+            return self._adder_type(self._program, start, self.loops_per_launch)
         return self.strategy.model(start, rng)
 
     def run(self, rng: np.random.Generator) -> Work[Array]:
@@ -112,7 +115,7 @@ class Summation:
         gpu, terms = self.backend.gpu, self.strategy.terms
         if not gpu or self.skipped_loops or self.stopped_at or self.seconds > _LONGEST_TIMED_SECONDS:
             return None
-        adder = CudaAdder(self._program, np.zeros(terms.size, np.int64), self.loops_per_launch)
+        adder = self._adder_type(self._program, np.zeros(terms.size, np.int64), self.loops_per_launch)
         adding = median_milliseconds(gpu, lambda: adder.whole_run(self.total_loops))
         return adding + (median_milliseconds(gpu, gpu.grouping(terms.index, terms.values)) if self._sorts else 0)
 

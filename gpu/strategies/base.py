@@ -27,6 +27,7 @@ class Strategy:
     summary: ClassVar[str]
     guarantee: ClassVar[Guarantee]
     kernel: ClassVar[str]  # its file in kernels/strategies
+    headers: ClassVar[tuple[str, ...]] = ()  # files in kernels that must stand before it, outside any namespace
     parameters: ClassVar[tuple[Parameter, ...]] = ()
 
     @classmethod

@@ -29,8 +29,6 @@ def take_turns(threads: Array, racy: bool) -> tuple[Array, int]:
 
 class ClaimingStrategy(Strategy, ABC):
     faults: ClassVar[tuple[str, ...]] = ("no-init", "racy-counter")  # the bugs that can be planted in it
-    passes: ClassVar[tuple[str, ...]] = ("claim",)  # its kernels, in launch order
-    scratch_per_block: ClassVar[int] = 0  # int32 words
 
     @staticmethod
     def model(survivors: Array, block: int, fault: str, rng: np.random.Generator) -> tuple[Array, Array, int]:

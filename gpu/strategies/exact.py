@@ -1,13 +1,61 @@
 """An integer wide enough for the exact sum, rounded once."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import Unrounded
+from ulpscope.gpu.analysis.limbs import DIGIT
 from ulpscope.gpu.formats import Array, Format
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee
 from ulpscope.gpu.strategies.formula import Formula
 
-_SPARE_LIMBS = 3  # above one loop's total: room for any number of loops
+_ROW_BITS = 32
+_CARRY_ROWS = 2  # room for any number of terms
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The memory of exact_sums.cuh: int64 limbs that start as zeros, with a last row of flags."""
+
+    size: int
+    low: int
+    rows: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows + 1, self.size
+
+    @property
+    def nbytes(self) -> int:
+        return 8 * (self.rows + 1) * self.size
+
+    @property
+    def fields(self) -> tuple[int, int, int]:
+        """Those of the kernel's struct that follow the pointer."""
+        return self.size, self.low, self.rows
+
+
+def pieces(fmt: Format) -> int:
+    """How many rows one term reaches."""
+    return 2 if fmt.bits == 64 else 1
+
+
+def exact_layout(fmt: Format, elements: int, low: int, top: int) -> Layout:
+    """For terms that are multiples of 2**low and smaller than 2**top."""
+    finest = max(low - fmt.precision + 1, fmt.min_quantum)  # the exponent of the last bit of any significand
+    coarsest = max(top - fmt.precision, finest)
+    bands = (coarsest - finest) // _ROW_BITS + 1
+    # The largest terms are usually the commonest, so they share a row. A sole row has the most room from below.
+    start = finest if bands == 1 else coarsest + 1 - _ROW_BITS * bands
+    return Layout(elements, start, bands + pieces(fmt) - 1 + _CARRY_ROWS)
+
+
+def full_layout(fmt: Format, elements: int) -> Layout:
+    """For any terms: the header's default, in which sizes from 2**-22 to 2**10 share a row."""
+    past_largest = 2 - fmt.min_exponent
+    return exact_layout(fmt, elements, fmt.min_quantum, past_largest + (10 - past_largest) % _ROW_BITS)
 
 
 class Exact(AddingStrategy):
@@ -16,6 +64,7 @@ class Exact(AddingStrategy):
     summary = "Integer atomics into an accumulator that never rounds. Any order gives the nearest result."
     guarantee = Guarantee.ACROSS_DEVICES
     kernel = "exact.cuh"
+    headers = ("exact_sums.cuh",)
     no_history = "its integer adds never round, and their order changes nothing"
     counted_by = "atomic"
 
@@ -27,15 +76,28 @@ class Exact(AddingStrategy):
     def accumulator(self) -> Unrounded:
         return Unrounded()
 
+    @cached_property
+    def layout(self) -> Layout:
+        exact = self.exact
+        largest = max(exact.highest.max(initial=0), -exact.lowest.min(initial=0))
+        return exact_layout(self.format, self.terms.size, exact.sum.low, int(np.frexp(largest)[1]))
+
     def kernel_arguments(self) -> tuple[int, int]:
-        return self.exact.sum.low, len(self.exact.sum.digits) + _SPARE_LIMBS
+        return self.layout.low, self.layout.rows
+
+    def extra_bytes(self) -> int:
+        return self.layout.nbytes
 
     def state(self, start: Array) -> Array:
         """The limbs, then a row of flags for +inf (1), −inf (2) and NaN (both)."""
-        state = np.zeros((self.kernel_arguments()[1] + 1, self.terms.size), np.int64)
+        layout = self.layout
+        state = np.zeros(layout.shape, np.int64)
         if start.any():
-            digits = self.exact.sum.times(start).digits
-            state[: len(digits)] = digits
+            negative, total = self.exact.sum.times(start).magnitudes()
+            for number, digits in enumerate(total.digits):
+                position = total.low + DIGIT * number - layout.low
+                row = min(position // _ROW_BITS, layout.rows - 1)
+                state[row] += np.where(negative, -digits, digits) << (position - _ROW_BITS * row)
             special = np.where(start > 0, self.exact.non_finite, 0)
             state[-1] = ~(special <= 0) + 2 * ~(special >= 0)
         return state

@@ -14,8 +14,6 @@ class Scan(ClaimingStrategy):
     guarantee = Guarantee.ACROSS_DEVICES
     kernel = "scan.cuh"
     faults = ()
-    passes = ("count_blocks", "scan_blocks", "claim")
-    scratch_per_block = 1
 
     @staticmethod
     def model(survivors: Array, block: int, fault: str, rng: np.random.Generator) -> tuple[Array, Array, int]:

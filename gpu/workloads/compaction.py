@@ -10,8 +10,9 @@ from ulpscope.gpu.analysis.outputs import SumOutput
 from ulpscope.gpu.analysis.slots import EMPTY, RegroupedOutput, SlotsOutput
 from ulpscope.gpu.backends.base import Backend
 from ulpscope.gpu.backends.cuda import median_milliseconds
-from ulpscope.gpu.backends.source import assemble
+from ulpscope.gpu.backends.source import assemble, scan_source
 from ulpscope.gpu.backends.summation import Summation
+from ulpscope.gpu.backends.tuned import compact, compaction_scratch
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import DTYPES, Array
 from ulpscope.gpu.memory import require_room
@@ -19,10 +20,12 @@ from ulpscope.gpu.parameters import Parameter, Settings
 from ulpscope.gpu.request import Experiment, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.strategies.claiming import ClaimingStrategy
+from ulpscope.gpu.strategies.scan import Scan
 from ulpscope.gpu.strategies.serial import Serial
 from ulpscope.gpu.terms import WARP, Terms
+from ulpscope.gpu.trials.base import Trial, check_adds
 from ulpscope.gpu.work import Work
-from ulpscope.gpu.workloads.base import BLOCK, Trial, Workload, check_adds
+from ulpscope.gpu.workloads.base import BLOCK, Workload
 
 _GROUP = 32  # slots per sum
 _FAULTS = {
@@ -101,6 +104,8 @@ class _CompactionTrial(Trial):
 
     @cached_property
     def source(self) -> str:
+        if self._strategy is Scan:
+            return scan_source()
         return assemble(
             {"value_t": DTYPES["int32"]}, ["workloads/compaction.cuh", f"strategies/{self._strategy.kernel}"]
         )
@@ -131,15 +136,17 @@ class _CompactionTrial(Trial):
         gpu, word = self._backend.gpu, np.dtype(np.int32)
         assert gpu
         slots, counter = gpu.upload(np.full(self._slots.size, EMPTY, word)), gpu.upload(self._counter)
-        scratch = gpu.empty((self._blocks * self._strategy.scratch_per_block,), word)
+        passes, scratch = gpu.upload(self._workload.passes), gpu.empty((self.extra_bytes(),), np.dtype(np.uint8))
         planted = (int(self._fault == "racy-counter"), int(self._fault == "no-barrier"))
-        job = (gpu.upload(self._workload.passes), slots, counter, scratch, self._slots.size, *planted)
 
         def claim() -> None:
+            if self._strategy is Scan:
+                compact(gpu, passes, None, scratch, slots, counter)
+                return
             if timed:
                 counter.fill_bytes(0)
-            for kernel in self._strategy.passes:
-                gpu.launch(self.source, kernel, self._blocks, self._block, job)
+            job = (passes, slots, counter, self._slots.size, *planted)
+            gpu.launch(self.source, "claim", self._blocks, self._block, job)
 
         claim()
         return slots.download(), counter.download(), median_milliseconds(gpu, claim) if timed else None
@@ -160,4 +167,4 @@ class _CompactionTrial(Trial):
         return self._claim_on_gpu(timed=True)[2] if self._backend.gpu else None
 
     def extra_bytes(self) -> int:
-        return 4 * self._blocks * self._strategy.scratch_per_block
+        return compaction_scratch(self._slots.size) if self._strategy is Scan else 0

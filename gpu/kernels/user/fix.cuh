@@ -1,6 +1,6 @@
 // Follows a strategy's file, inside a namespace of its own, and sends one accumulator's adds to that strategy.
 
-__device__ Strategy strategy;
+__device__ Strategy strategy{};
 __device__ const value_t* accumulator;
 extern "C" __global__ void ULPSCOPE_ARM(Strategy settings, const value_t* buffer) {
     strategy = settings;

@@ -4,7 +4,7 @@ __device__ inline int lanes_before(unsigned lanes) { return __popc(lanes & ((1u 
 
 struct Compaction {
     const bool* passes;
-    int *slots, *count, *scratch;
+    int *slots, *count;
     i64 size, racy_counter, no_barrier;
 
     __device__ static int thread() { return blockIdx.x * blockDim.x + threadIdx.x; }

@@ -37,6 +37,7 @@ class Built:
 def _with_fixes(fixes: Sequence[AddingStrategy]) -> str:
     headers = {"float16": "#include <cuda_fp16.h>\n", "bfloat16": "#include <cuda_bf16.h>\n"}
     parts = [headers.get(fix.format.name, "") for fix in fixes]
+    parts += map(kernel_file, dict.fromkeys(path for fix in fixes for path in fix.headers))
     for number, fix in enumerate(fixes):
         own = assemble({"value_t": fix.format, **fix.kernel_types()}, [f"strategies/{fix.kernel}", "user/fix.cuh"])
         parts.append(f"namespace ulpscope_fix{number} {{\n{own.replace('ULPSCOPE_ARM', f'ulpscope_arm{number}')}}}\n")
