@@ -3,6 +3,7 @@
 The names in `__all__` are the public API.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ulpscope.gpu.analysis.report import Report
@@ -10,14 +11,14 @@ from ulpscope.gpu.errors import UlpscopeError
 
 if TYPE_CHECKING:
     from ulpscope.gpu.api import check, compare
+    from ulpscope.gpu.summing import exact_header, exact_sum, scatter_add
 
-__all__ = ["Report", "UlpscopeError", "check", "compare"]
+__all__ = ["Report", "UlpscopeError", "check", "compare", "exact_header", "exact_sum", "scatter_add"]
 
 
 def __getattr__(name: str) -> Any:
     """Loaded on first use, so that the window's process stays clear of the back ends."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ulpscope.gpu import api
-
-    return getattr(api, name)
+    module = import_module(f"{__name__}.{'api' if name in ('check', 'compare') else 'summing'}")
+    return getattr(module, name)
