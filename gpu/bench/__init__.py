@@ -1,0 +1,1 @@
+"""`ulpscope bench`: our code beside its peers, with every timed result checked."""
