@@ -5,9 +5,8 @@ import os
 import sys
 import types
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 if __name__ == "__main__":  # run from a checkout, whose folder may have any name
     sys.modules["ulpscope"] = types.ModuleType("ulpscope")
@@ -17,20 +16,25 @@ from ulpscope.gpu.analysis.report import REQUIREMENTS
 from ulpscope.gpu.errors import InputError, UlpscopeError
 from ulpscope.gpu.experiment import (
     MAX_TOTAL_LOOPS,
-    adjust_launch,
     make_experiment,
     make_inquiry,
     make_request,
+    parse_settings,
     strategies_for,
 )
 from ulpscope.gpu.formats import DTYPES
 from ulpscope.gpu.kernel_launch import SWITCHES, read_launch
 from ulpscope.gpu.parameters import Parameter, parse_whole
+from ulpscope.gpu.remote import DEFAULT_COMMAND, Remote
 from ulpscope.gpu.request import BACKENDS, DEFAULT_CALL_TIMEOUT, DEFAULT_RUNS, DEFAULT_TIMEOUT, Inquiry, Request
 from ulpscope.gpu.sources.function import serve_calls
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.tour import BUILT_IN, is_tour, read_tour
+from ulpscope.gpu.view import KEYS, View, parse_view
 from ulpscope.gpu.workloads import workloads
+
+if TYPE_CHECKING:
+    from ulpscope.gpu.commands import Wishes
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "dtype": {"help": f"{', '.join(DTYPES)}; for files, the type of raw or untyped data"},
@@ -53,9 +57,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "decimal": {"help": "point or comma, where text could mean either"},
     "json": {"action": "store_true", "help": "print one JSON object"},
     "require": {"action": "append", "choices": REQUIREMENTS, "help": "exit with status 1 unless this is shown"},
+    "markdown": {"action": "store_true", "help": "print the report as Markdown, for a bug report"},
+    "save": {"metavar": "FILE.ulp", "type": Path, "help": "keep the whole result, for view"},
+    "view": {"metavar": "KEY=VALUE", "action": "append", "help": f"how the window opens: {', '.join(KEYS)}"},
+    "remote": {"metavar": "HOST", "help": "compute on that host, through your ssh; paths name its files"},
+    "remote-command": {"metavar": "COMMAND", "help": f"what runs ulpscope there (default {DEFAULT_COMMAND})"},
 }
 _OF_EXPERIMENTS = ("strategy", "loops", "launches", "seed", "set")
 _OF_FILES = ("shape", "runs-axis", "decimal")
+_OF_REPORTS = ("json", "markdown", "require")
+_OF_SAVING = ("save", "view")
 _UNLISTED = ("engine", "call", "kernel")
 _SHARED = ("dtype", "terms", "backend", "timeout")
 
@@ -92,10 +103,11 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(f"--{option}", **_OPTIONS[option])
         return sub
 
-    view = command(
-        "view", "open the window (the default)", *_OF_EXPERIMENTS, "runs", "tolerance-ulps", "reference", *_OF_FILES
+    of_windows = ("runs", "tolerance-ulps", "reference", *_OF_FILES, "view", "remote", "remote-command")
+    view = command("view", "open the window (the default)", *_OF_EXPERIMENTS, *of_windows)
+    view.add_argument(
+        "subjects", nargs="*", metavar="WORKLOAD | FILE... | FILE.py:FUNCTION | FILE.cu | LAUNCH.toml | FILE.ulp"
     )
-    view.add_argument("subjects", nargs="*", metavar="WORKLOAD | FILE... | FILE.py:FUNCTION | FILE.cu | LAUNCH.toml")
 
     summary = "take the built-in tour, or your own"
     tour = commands.add_parser("tour", help=summary, description=summary, allow_abbrev=False)
@@ -111,7 +123,12 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--size", metavar="WIDTHxHEIGHT", help="of the window, or of the screenshot")
 
     run = command(
-        "run", "run a workload: does it repeat, is it right, and why", *_OF_EXPERIMENTS, "runs", "json", "require"
+        "run",
+        "run a workload: does it repeat, is it right, and why",
+        *_OF_EXPERIMENTS,
+        "runs",
+        *_OF_REPORTS,
+        *_OF_SAVING,
     )
     run.add_argument("workload")
     run.add_argument("--arrays", metavar="FILE.npz", type=Path, help="save each output, with the runs on axis 0")
@@ -119,18 +136,24 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--source", action="store_true", help="print the strategy's CUDA source instead")
 
     threshold = command(
-        "threshold", "find where a workload loses precision", *_OF_EXPERIMENTS, "runs", "tolerance-ulps", "json"
+        "threshold",
+        "find where a workload loses precision",
+        *_OF_EXPERIMENTS,
+        "runs",
+        "tolerance-ulps",
+        "json",
+        *_OF_SAVING,
     )
     threshold.add_argument("workload")
     threshold.add_argument("--scan-loops", metavar="N", help="scan every element at least this far")
 
     history = command("history", "print one element's adds in the order they happened", *_OF_EXPERIMENTS, "json")
-    history.add_argument("subjects", nargs=1, metavar="WORKLOAD | LAUNCH.toml")
+    history.add_argument("subjects", nargs=1, metavar="WORKLOAD | LAUNCH.toml | FILE.ulp")
     history.add_argument("--element", metavar="FLAT_INDEX", required=True)
     history.add_argument("--runs", metavar="N", default=1, help="2 traces a second run, and says where they part")
     history.add_argument("--all", action="store_true", help="print every add of a long history")
 
-    judging = ("reference", "json", "require", "tolerance-ulps")
+    judging = ("reference", *_OF_REPORTS, *_OF_SAVING, "tolerance-ulps")
     compare = command("compare", "judge saved arrays", *judging, *_OF_FILES)
     compare.add_argument("subjects", nargs="+", metavar="FILE", help="one per run, or a folder of them")
     compare.add_argument("--strategy", choices=["all"], help="with --terms, also try every strategy on them")
@@ -156,8 +179,19 @@ def _parser() -> argparse.ArgumentParser:
             "--threshold", action="store_true", help="where the terms are known, also find their threshold"
         )
 
+    report = commands.add_parser("report", help="print a recording's report", allow_abbrev=False)
+    report.add_argument("subjects", nargs=1, metavar="FILE.ulp")
+    for option in _OF_REPORTS:
+        report.add_argument(f"--{option}", **_OPTIONS[option])
+
+    bench = commands.add_parser("bench", help="time the kernels and the window, beside their peers", allow_abbrev=False)
+    bench.add_argument("groups", nargs="*", metavar="GROUP", help="only these groups")
+    bench.add_argument("--json", **_OPTIONS["json"])
+
     for name in _UNLISTED:
-        commands.add_parser(name).add_argument("--once")
+        unlisted = commands.add_parser(name)
+        unlisted.add_argument("--once")
+        unlisted.add_argument("--link", action="store_true")
     return parser
 
 
@@ -166,39 +200,54 @@ def _given(args: argparse.Namespace, *options: str) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _settings(args: argparse.Namespace) -> dict[str, str]:
-    pairs = getattr(args, "set", None) or ()
-    if malformed := [pair for pair in pairs if "=" not in pair]:
-        raise InputError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
-    return dict(pair.split("=", 1) for pair in pairs)
+def _remote(args: argparse.Namespace) -> Remote | None:
+    given = _given(args, "remote", "remote-command")
+    if given and "remote" not in given:
+        raise InputError("--remote-command goes with --remote HOST.")
+    return Remote(*given.values()) if given else None
+
+
+def _first_view(args: argparse.Namespace) -> View | None:
+    return View(**parse_view(args.view)) if getattr(args, "view", None) else None
+
+
+def _wishes(args: argparse.Namespace) -> "Wishes":
+    from ulpscope.gpu.commands import Wishes
+
+    requirements = getattr(args, "require", None) or ()
+    return Wishes(**_given(args, "json", "markdown", "save"), requirements=requirements, view=_first_view(args))
 
 
 def _request(args: argparse.Namespace, workload: str, strategy: str | None) -> Request:
     named = _given(args, "dtype", "loops", "launches", "seed", "terms")
-    experiment = make_experiment(workload, strategy=strategy, settings=_settings(args), **named)
+    if _remote(args) and "terms" in named and "dtype" not in named:
+        raise InputError("With --remote, --terms needs --dtype too, since the file cannot be read from here.")
+    experiment = make_experiment(workload, strategy=strategy, settings=parse_settings(args.set or ()), **named)
     return make_request(experiment, **_given(args, "runs", "backend", "tolerance-ulps", "timeout"))
 
 
 def _inquiry(args: argparse.Namespace) -> Inquiry:
-    inquiry = make_inquiry(args.subjects, **_given(args, *_SHARED, *_OF_FILES, "reference", "runs", "tolerance-ulps"))
     own = {key: value for key, value in _given(args, *_OF_EXPERIMENTS).items() if value != "all"}
-    if inquiry.kernel:
-        own.pop("set", None)
-        return replace(
-            inquiry, kernel=adjust_launch(inquiry.kernel, settings=_settings(args), timeout=args.timeout, **own)
-        )
-    if inquiry.launch_file and args.command != "view":
+    given = _given(args, *_SHARED, *_OF_FILES, "reference", "runs", "tolerance-ulps")
+    adjustments = []
+    if args.subjects[0].endswith(".toml"):
+        adjustments = [("set", pair) for pair in own.pop("set", ())] + list((own | _given(args, "timeout")).items())
+    inquiry = make_inquiry(args.subjects, **given, adjustments=adjustments, remote=bool(_remote(args)))
+    if inquiry.needs_form and args.command != "view":
         raise InputError(
             f"A kernel needs a launch file. `ulpscope view {inquiry.launch_file}` opens the form that saves one."
         )
-    if own:
+    if own and not adjustments:
         raise InputError(f"--{next(iter(own))} goes with a workload or a launch file.")
+    if inquiry.recording and args.command == "view" and (stray := given.keys() - {"backend"}):
+        raise InputError(f"--{min(stray).replace('_', '-')} does not go with a recording.")
     return inquiry
 
 
 def _subject(args: argparse.Namespace) -> Request | Inquiry:
     first, *others = args.subjects or ["convolution"]
-    if others or not (first in workloads() or (first.replace("-", "").isalnum() and not Path(first).exists())):
+    misspelt = not _remote(args) and first.replace("-", "").isalnum() and not Path(first).exists()
+    if others or not (first in workloads() or misspelt):
         return _inquiry(args)
     if stray := _given(args, "reference", *_OF_FILES):
         raise InputError(f"--{next(iter(stray)).replace('_', '-')} does not go with a workload.")
@@ -213,13 +262,11 @@ def _run(args: argparse.Namespace) -> int:
             raise InputError("--arrays, --count-adds and --source need one strategy, not all.")
         keys = {pair.partition("=")[0] for pair in args.set or ()}
         owners = [name for name, kind in strategies().items() if keys & {item.name for item in kind.parameters}]
-        return commands.run_all(
-            _request(args, args.workload, owners[0] if owners else None), args.json, args.require or ()
-        )
+        return commands.run_all(_request(args, args.workload, owners[0] if owners else None), _wishes(args))
     request = _request(args, args.workload, args.strategy)
     if args.source:
         return commands.source(request)
-    return commands.run(request, args.json, args.require or (), args.arrays, args.count_adds)
+    return commands.run(request, _wishes(args), args.arrays, args.count_adds)
 
 
 def _view(args: argparse.Namespace) -> int:
@@ -248,7 +295,7 @@ def _serve(args: argparse.Namespace) -> int:
     if args.command == "engine":
         from ulpscope.gpu.engine.server import serve
 
-        serve()
+        serve(args.link)
     if args.command == "call":
         serve_calls()
     from ulpscope.gpu.sources.kernel import runner
@@ -266,22 +313,32 @@ def _dispatch(args: argparse.Namespace) -> int:
         return _view(args)
     if args.command == "run":
         return _run(args)
+    if args.command == "bench":
+        from ulpscope.gpu.bench.command import bench
+
+        return bench(args.groups, args.json)
 
     from ulpscope.gpu import commands
 
     if args.command == "threshold":
         reach = None if args.scan_loops is None else parse_whole("--scan-loops", args.scan_loops, 1, MAX_TOTAL_LOOPS)
-        return commands.threshold(_request(args, args.workload, args.strategy), args.json, reach)
+        return commands.threshold(_request(args, args.workload, args.strategy), _wishes(args), reach)
     if args.command == "history":
         element, runs = parse_whole("--element", args.element, 0, 2**62), parse_whole("--runs", args.runs, 1, 2)
         return commands.history(_subject(args), element, runs, args.json, args.all)
     inquiry = _inquiry(args)
+    if args.command == "report":
+        return commands.report(inquiry, _wishes(args))
+    if inquiry.recording:
+        raise InputError(
+            f"{inquiry.recording} is a recording. `ulpscope report` prints it, and `ulpscope view` opens it."
+        )
     if inquiry.is_code != (args.command == "check"):
         takes = "check takes FILE.py:FUNCTION or a launch file, and compare takes saved arrays"
         raise InputError(f"{takes}, so {args.subjects[0]!r} does not fit.")
     if getattr(args, "sanitize", False):
         return commands.sanitize(inquiry, args.json)
-    return commands.judge(inquiry, args.json, args.require or (), args.threshold, args.strategy == "all")
+    return commands.judge(inquiry, _wishes(args), args.threshold, args.strategy == "all")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,28 +5,57 @@ import json
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ulpscope.gpu.analysis.history import describe_partings, partings
+from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.report import SCHEMA, Origin, Report, Threshold
 from ulpscope.gpu.board import compare_strategies
+from ulpscope.gpu.command import shell_line, view_words
 from ulpscope.gpu.errors import InputError, RunError
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.investigation import Investigation
 from ulpscope.gpu.kernel_case import open_case
 from ulpscope.gpu.memory import require_memory
+from ulpscope.gpu.recording.extras import Extras
+from ulpscope.gpu.recording.reading import open_recording
+from ulpscope.gpu.recording.writing import save_recording, trace_pinned, write_markdown
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.saving import write_whole
 from ulpscope.gpu.sources.kernel import sanitizer
 from ulpscope.gpu.study import Study
+from ulpscope.gpu.view import View
 from ulpscope.gpu.words import counted
 from ulpscope.gpu.work import Progress, Work, finish
 
 T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Wishes:
+    """What to do with the results."""
+
+    json: bool = False
+    markdown: bool = False
+    requirements: Sequence[str] = ()
+    save: Path | None = None
+    view: View | None = None  # that the recording opens with
+
+    def __post_init__(self) -> None:
+        """Before the work, which may be long."""
+        if self.json and self.markdown:
+            raise InputError("Choose --json or --markdown, not both.")
+        if self.view and not self.save:
+            raise InputError("--view goes with --save, or with the view command.")
+        if self.save and self.save.suffix.lower() != ".ulp":
+            raise InputError(f"--save takes a name that ends in .ulp, not {str(self.save)!r}.")
+        if self.save and not self.save.parent.is_dir():
+            raise InputError(f"{self.save} cannot be written: its folder does not exist.")
 
 
 def _watched(work: Work[T]) -> T:
@@ -57,7 +86,41 @@ def _status(result: Report | Board, requirements: Sequence[str]) -> int:
     return 1 if unmet else 0
 
 
-def run(request: Request, as_json: bool, requirements: Sequence[str], arrays: Path | None, count_adds: bool) -> int:
+def _save(study: Investigation, subject: Request | Inquiry, wishes: Wishes, extras: Extras) -> None:
+    """With all that the window would go on to work out for the view."""
+    if not wishes.save:
+        return
+    extras.view = wishes.view
+    if sums := study.sums:
+        if not sums.scan:
+            _watched(study.scan())
+        if extras.view and MISSING_ADDS in extras.view.modes and sums.can_count:
+            _watched(sums.count_adds())
+            _watched(study.diagnose())
+    _watched(trace_pinned(study, extras))
+    _watched(save_recording(wishes.save, study, subject, extras))
+
+
+def _show(
+    study: Investigation,
+    subject: Request | Inquiry,
+    wishes: Wishes,
+    threshold: Threshold | None = None,
+    board: Board | None = None,
+) -> None:
+    more: dict[str, Threshold | Board] = {key: it for key, it in (("threshold", threshold), ("board", board)) if it}
+    if wishes.markdown:
+        command = ""
+        with suppress(InputError):
+            command = shell_line(view_words(subject, View()))
+        print(_watched(write_markdown(study, subject, board, command)), end="")
+    elif wishes.json:
+        print(json.dumps(study.report().to_dict() | {key: it.to_dict() for key, it in more.items()}, allow_nan=False))
+    else:
+        print(study.report(), *more.values(), sep="\n\n")
+
+
+def run(request: Request, wishes: Wishes, arrays: Path | None, count_adds: bool) -> int:
     study = Study(request)
     runs: dict[str, list[Array]] = {}
 
@@ -72,49 +135,66 @@ def run(request: Request, as_json: bool, requirements: Sequence[str], arrays: Pa
         require_memory(16 * request.runs * sum(output.size for output in study.trial.outputs), "Keeping every run")
     if count_adds and not any(getattr(output, "can_count", False) for output in study.trial.outputs):
         raise InputError(f"{request.experiment.workload} has no shared adds to count.")
-    report = _watched(study.complete(keep))
+    _watched(study.complete(keep))
     if arrays:
         stacked: dict[str, Any] = {name: np.stack(kept) for name, kept in runs.items()}
         write_whole(arrays, lambda file: np.savez(file, **stacked))
     if count_adds:
-        _watched(study.trial.sums.missing_adds())
+        _watched(study.trial.sums.count_adds())
         _watched(study.diagnose())
-        report = study.report()
-    _print(report, as_json)
-    return _status(report, requirements)
+    _save(study, request, wishes, Extras())
+    _show(study, request, wishes)
+    return _status(study.report(), wishes.requirements)
 
 
-def judge(inquiry: Inquiry, as_json: bool, requirements: Sequence[str], threshold: bool, board: bool) -> int:
+def report(inquiry: Inquiry, wishes: Wishes) -> int:
+    if not inquiry.recording:
+        raise InputError("report takes a .ulp file. For saved arrays, use compare.")
+    found = open_recording(inquiry.recording)
+    threshold = found.sums.threshold() if found.sums and found.sums.scan else None
+    _show(found, found.request or inquiry, wishes, threshold, found.extras.board)
+    if not (wishes.json or wishes.markdown):
+        print("", *(f"{name}: {text}" for name, text in found.environment.items()), sep="\n")
+    return _status(found.report(), wishes.requirements)
+
+
+def judge(inquiry: Inquiry, wishes: Wishes, threshold: bool, board: bool) -> int:
     """`compare` and `check`."""
     if (threshold or board) and not (inquiry.terms or inquiry.kernel):
         raise InputError("--threshold and --strategy all need --terms.")
-    extras: dict[str, Threshold | Board] = {}
     with closing(open_case(inquiry)) as case:
-        report = _watched(case.conclude())
+        _watched(case.complete() if wishes.save else case.conclude())
         if threshold:
             _watched(case.scan())
-            assert case.sums
-            report, extras["threshold"] = case.report(), case.sums.threshold()
-        if board:
-            extras["board"] = _watched(case.rank())
-    if as_json:
-        print(json.dumps(report.to_dict() | {key: extra.to_dict() for key, extra in extras.items()}, allow_nan=False))
-    else:
-        print(report, *extras.values(), sep="\n\n")
-    if report.stopped:
-        raise RunError(f"{report.stopped}\nThe report covers the {counted(case.runs, 'run')} before that.")
-    return _status(report, requirements)
+        extras = Extras(board=_watched(case.rank()) if board else None)
+        _save(case, inquiry, wishes, extras)
+        _show(case, inquiry, wishes, case.sums.threshold() if threshold and case.sums else None, extras.board)
+    if stopped := case.report().stopped:
+        raise RunError(f"{stopped}\nThe report covers the {counted(case.runs, 'run')} before that.")
+    return _status(case.report(), wishes.requirements)
 
 
-def run_all(request: Request, as_json: bool, requirements: Sequence[str]) -> int:
+def run_all(request: Request, wishes: Wishes) -> int:
+    """The recording and the Markdown also have the runs of the request's own strategy."""
     board = _watched(compare_strategies(request))
-    _print(board, as_json)
-    return _status(board, requirements)
+    if wishes.save or wishes.markdown:
+        _watched((study := Study(request)).complete())
+        _save(study, request, wishes, Extras(board=board))
+    if wishes.markdown:
+        _show(study, request, wishes, board=board)
+    else:
+        _print(board, wishes.json)
+    return _status(board, wishes.requirements)
 
 
 def history(subject: Request | Inquiry, element: int, runs: int, as_json: bool, everything: bool) -> int:
-    with closing(Study(subject) if isinstance(subject, Request) else open_case(subject)) as study:
-        if isinstance(subject, Inquiry):
+    study: Investigation
+    if isinstance(subject, Request):
+        study = Study(subject)
+    else:
+        study = open_recording(subject.recording) if subject.recording else open_case(subject)
+    with closing(study):
+        if isinstance(subject, Inquiry) and not study.runs:
             _watched(study.add_run())
         histories = _watched(study.histories("", element, runs))
         origin = Origin(**{field.name: getattr(study.report(), field.name) for field in dataclasses.fields(Origin)})
@@ -146,9 +226,10 @@ def source(request: Request) -> int:
     return 0
 
 
-def threshold(request: Request, as_json: bool, reach: int | None) -> int:
+def threshold(request: Request, wishes: Wishes, reach: int | None) -> int:
     study = Study(request)
-    _watched(study.add_run())
+    _watched(study.complete() if wishes.save else study.add_run())
     _watched(study.scan(reach))
-    _print(study.threshold_report(), as_json)
+    _save(study, request, wishes, Extras())
+    _print(study.threshold_report(), wishes.json)
     return 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import DTYPES
@@ -112,19 +113,27 @@ def make_inquiry(
     timeout: str | float = DEFAULT_CALL_TIMEOUT,
     backend: str = "auto",
     tolerance_ulps: str | float | None = None,
+    adjustments: Sequence[tuple[str, str]] = (),
+    remote: bool = False,
 ) -> Inquiry:
-    """`subjects` are files and folders, or one FILE.py:FUNCTION, launch file or .cu file."""
+    """`subjects` are files and folders, or one FILE.py:FUNCTION, launch file, .cu file or recording.
+
+    With `remote`, they are on the engine's computer, and nothing is read here.
+    """
+    if recording := next((name for name in subjects if name.lower().endswith(".ulp")), None):
+        if len(subjects) > 1:
+            raise InputError(f"{recording} is a recording, which is opened alone.")
+        return Inquiry(recording=recording, backend=_one_of("back end", backend, BACKENDS))
     target = next((name for name in subjects if split_target(name)), None)
     launch_file = next((name for name in subjects if name.endswith((".toml", ".cu"))), None)
     if (target or launch_file) and len(subjects) > 1:
         raise InputError(f"{target or launch_file} is code, which is opened alone. Files can be its reference.")
     if script := next((name for name in (*subjects, reference, terms) if name and name.endswith(".py")), None):
         raise InputError(f"Name the function to call, as in {script}:FUNCTION.")
-    return Inquiry(
+    inquiry = Inquiry(
         files=() if target or launch_file else tuple(subjects),
         pasted=tuple(pasted),
         target=target,
-        kernel=read_launch(launch_file) if launch_file and launch_file.endswith(".toml") else None,
         launch_file=launch_file,
         reference=reference,
         terms=terms,
@@ -136,7 +145,31 @@ def make_inquiry(
         timeout=_time_limit(timeout),
         backend=_one_of("back end", backend, BACKENDS),
         tolerance_ulps=_optional_tolerance(tolerance_ulps),
+        adjustments=tuple(adjustments),
     )
+    if remote and inquiry.needs_form:
+        raise InputError(
+            "A kernel on another computer is opened by its launch file. Open a copy of the kernel on this one, "
+            "save the launch file from the form, and put that beside the kernel."
+        )
+    return inquiry if remote or inquiry.needs_form or not launch_file else with_launch(inquiry)
+
+
+def parse_settings(pairs: Sequence[str]) -> dict[str, str]:
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f"--set takes KEY=VALUE, not {malformed[0]!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def with_launch(inquiry: Inquiry) -> Inquiry:
+    """Read its launch file, and make its adjustments."""
+    options = dict(inquiry.adjustments)
+    launch = adjust_launch(
+        read_launch(inquiry.launch_file or ""),
+        **{name: options.get(name) for name in ("strategy", "loops", "launches", "seed", "timeout")},
+        settings=parse_settings([value for name, value in inquiry.adjustments if name == "set"]),
+    )
+    return replace(inquiry, kernel=launch, adjustments=())
 
 
 def adjust_launch(

@@ -55,7 +55,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Inquiry:
-    """A question about the user's own work: files, pasted text, a function or a kernel."""
+    """A question about the user's own work: files, pasted text, a function, a kernel or a recording."""
 
     files: tuple[str, ...] = ()
     pasted: tuple[str, ...] = ()
@@ -72,15 +72,23 @@ class Inquiry:
     timeout: float = DEFAULT_CALL_TIMEOUT
     backend: str = "auto"  # for the threshold and the strategy board
     tolerance_ulps: float | None = None
+    recording: str | None = None  # a .ulp file
+    adjustments: tuple[tuple[str, str], ...] = ()  # options and their values, for a launch file that is not read yet
+
+    @property
+    def needs_form(self) -> bool:
+        """It is a .cu file that has no launch yet."""
+        return not self.kernel and (self.launch_file or "").endswith(".cu")
 
     @property
     def is_code(self) -> bool:
         """It can be run again and again."""
-        return bool(self.target or self.kernel)
+        return bool(self.target or self.kernel or self.launch_file)
 
     @property
     def title(self) -> str:
         if self.kernel:
             return f"{self.kernel.kernel} in {PurePath(self.kernel.source).name}"
-        names = [PurePath(name).name or name for name in ([self.target] if self.target else self.files)]
+        single = self.target or self.recording or self.launch_file
+        names = [PurePath(name).name or name for name in ([single] if single else self.files)]
         return ", ".join(names if len(names) < 4 else [names[0], "...", names[-1]]) or "pasted text"

@@ -1,18 +1,48 @@
-"""Writes a file so that a failure leaves any earlier one whole."""
+"""Writes a file so that a failure, a kill or a loss of power leaves any earlier one whole."""
 
-import tempfile
-from collections.abc import Callable
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from ulpscope.gpu.errors import InputError
 
 
-def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
+def _sync_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows cannot open a folder, and some file systems cannot sync one
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """A draft beside `path`, which takes its place only once all of it is on the disk."""
+    target = Path(os.path.realpath(path))  # a link stays a link
+    draft = target.parent / f".{target.name[:40]}.{secrets.token_hex(4)}.part"
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            with (draft := Path(folder) / "draft").open("wb") as file:
-                write(file)
-            draft.replace(path)
+        if target.exists() and not target.is_file():
+            raise InputError(f"{path} cannot be written: it is a folder or a device.")
+        with draft.open("xb") as file:
+            with suppress(OSError):
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+        _sync_folder(target.parent)
     except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+        raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
+    with whole_file(path) as file:
+        write(file)

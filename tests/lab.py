@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,8 @@ from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.backends.base import Launch
 from ulpscope.gpu.backends.choose import choose_backend
 from ulpscope.gpu.backends.summation import Summation
+from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.engine.session import Session
 from ulpscope.gpu.experiment import make_experiment, make_request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.study import Study
@@ -102,3 +106,94 @@ def strict_json(text):
         raise AssertionError(f"{constant} is not JSON")
 
     return json.loads(text, parse_constant=refuse)
+
+
+class Engine:
+    """The engine's session in this process, with a window that takes all it is sent."""
+
+    def __init__(self, subject):
+        self.sent = []
+        self._session = Session(self.sent.append)
+        self.ask(m.Start.of(1, subject))
+        self.first = self.frame
+
+    @property
+    def frame(self):
+        frames = [item for item in self.sent if isinstance(item, m.Frame)]
+        assert frames, self.sent
+        return frames[-1]
+
+    def ask(self, *messages, only=object):
+        """The replies, once all work is done."""
+        before = seen = len(self.sent)
+        for message in messages:
+            self._session.handle(message)
+        while self._session.work() is not None or seen < len(self.sent):
+            fresh, seen = self.sent[seen:], len(self.sent)
+            for reply in fresh:
+                assert not (isinstance(reply, m.Failure | m.Undelivered) and "A bug" in reply.message), reply
+                self._session.handle(m.Taken(reply.ticket) if isinstance(reply, m.Piece) else m.Drawn())
+        return [item for item in self.sent[before:] if isinstance(item, only)]
+
+    def look(self, **view):
+        self.ask(m.View(**view))
+        return self.frame
+
+    def export(self, kind, *meanwhile):
+        pieces = self.ask(m.Export(1, kind), *meanwhile, only=m.Piece | m.Undelivered)
+        assert pieces and isinstance(pieces[-1], m.Piece), pieces
+        return b"".join(piece.data.tobytes() for piece in pieces)
+
+
+_AUDITS = []
+
+
+@cache
+def _start_auditing():
+    def note(event, arguments):
+        if _AUDITS and event in ("open", "subprocess.Popen", "os.listdir", "os.scandir"):
+            _AUDITS[-1].append((event, str(arguments[0])))
+
+    sys.addaudithook(note)
+
+
+@contextmanager
+def audited():
+    """Every file that this process opens and program that it starts, but for Python's own and the kernel's."""
+    _start_auditing()
+    _AUDITS.append(events := [])
+    try:
+        yield events
+    finally:
+        _AUDITS.pop()
+        events[:] = [item for item in events if not item[1].startswith(("/proc/", sys.prefix, sys.base_prefix))]
+
+
+def spoil(tree, random):
+    """Change one value somewhere in nested dicts and lists, mostly to another of its own type."""
+
+    def places(node):
+        for key in node if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            if isinstance(node[key], dict | list):
+                yield from places(node[key])
+
+    by_name = {}
+    for node, key in places(tree):
+        by_name.setdefault(key, []).append((node, key))
+    node, key = random.choice(random.choice(list(by_name.values())))
+    old = node[key]
+    match old:
+        case bool():
+            others = [not old]
+        case int() | None:
+            others = [-1, 0, 1, (old or 5) + 1, 70, 10**6, 2**31, 2**63 - 1, 10**400]
+        case float():
+            others = [-1.0, 0.0, 5e-324, 1.7e308]
+        case str():
+            others = ["", "<b>%{x}", "float64", "int64", "uint8", "bfloat16", "reference", "result"]
+        case list():
+            others = [[], old[:-1], old[1:], old + old[:1], old[::-1], [0, 0], [10**6, 1]]
+        case _:
+            others = [{}, dict(list(old.items())[1:]), {"x": 1}]
+    node[key] = random.choice([*others, *others, None])

@@ -13,6 +13,7 @@ from ulpscope.gpu.words import brief, brief_above, counted
 
 SCHEMA = 1
 REQUIREMENTS = ("repeatable", "correct", "no-fault")
+VERDICTS = {True: "yes, no correct execution explains this", False: "no", None: "cannot tell"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,11 @@ class OutputReport:
         reordered = any(finding.kind == "permutation" for finding in self.findings)
         return bool(self.wrong or self.varying) and self.tolerances.atol != 0 and not (self.fault or reordered)
 
-    def lines(self) -> list[str]:
+    @property
+    def layout(self) -> str:
+        return f"{' x '.join(map(str, self.shape)) or 'scalar'}, {self.dtype}"
+
+    def lines(self, findings: bool = True) -> list[str]:
         right = "yes" if self.correct else "unknown" if self.wrong is None or self.printed else "no"
         if self.wrong:
             right = f"no, {self.wrong:,} wrong, from element {self.first_wrong}"
@@ -86,7 +91,7 @@ class OutputReport:
             lines.append(f"Smallest tolerance: {self.tolerances}")
         if self.missing_adds is not None:
             lines.append(f"Counted: {counted(self.missing_adds, 'add')} missing")
-        return lines + [f"[{item.kind}, {item.strength}] {item.message}" for item in self.findings]
+        return lines + [f"[{item.kind}, {item.strength}] {item.message}" for item in self.findings if findings]
 
 
 def summarise(shape: tuple[int, ...], dtype: str, tally: Tally, evidence: Evidence | None) -> OutputReport:
@@ -131,10 +136,11 @@ class Origin:
     backend_reason: str | None = None
     experiment: dict[str, Any] = field(default_factory=dict)
     subject: str | None = None  # in place of an experiment, the user's files or function
+    recorded: bool = False  # they were read from a .ulp file
 
     @property
     def label(self) -> str:
-        return f"{self.device}, simulated order" if self.simulated else self.device
+        return ", ".join([self.device, *["simulated order"] * self.simulated, *["recorded"] * self.recorded])
 
     def to_dict(self) -> dict[str, Any]:
         result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
@@ -142,14 +148,14 @@ class Origin:
 
     def heading(self) -> list[str]:
         if self.subject:
-            return [self.subject + f", on {self.device}" * (self.backend == "cuda")]
+            return [self.subject + f", on {self.device}" * (self.backend == "cuda") + ", recorded" * self.recorded]
         settings = {**self.experiment, **self.experiment.get("settings", {})}
         named = ", ".join(
             f"{key} {value:,}" if isinstance(value, int) else f"{key} {value}"
             for key, value in settings.items()
             if key not in ("workload", "settings") and value is not None
         )
-        lines = [f"{settings['workload']}: {named}"] if named else []
+        lines = [f"{settings.get('workload')}: {named}"] if named else []
         return [*lines, f"On {self.label}. {self.backend_reason or ''}".rstrip()]
 
 
@@ -189,10 +195,8 @@ class Report(Origin):
     def __str__(self) -> str:
         lines = [*self.heading(), *self.notes]
         for name, output in self.outputs.items():
-            shape = " x ".join(map(str, output.shape)) or "scalar"
-            lines += ["", f"{name} ({shape}, {output.dtype})", *(f"  {line}" for line in output.lines())]
-        verdict = {True: "yes, no correct execution explains this", False: "no", None: "cannot tell"}
-        return "\n".join([*lines, "", f"Fault: {verdict[self.fault]}"])
+            lines += ["", f"{name} ({output.layout})", *(f"  {line}" for line in output.lines())]
+        return "\n".join([*lines, "", f"Fault: {VERDICTS[self.fault]}"])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What the window and the engine say to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from ulpscope.gpu.analysis.picture import Map
 from ulpscope.gpu.analysis.ranking import Board
@@ -10,24 +11,8 @@ from ulpscope.gpu.analysis.steps import Steps, Traced
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.request import Inquiry, Request
-
-PANELS = 4
-
-
-@dataclass(frozen=True)
-class View:
-    """How to look at the results. Changing it launches nothing, except to count the adds."""
-
-    output: str = ""  # the first, if there is none of this name
-    modes: tuple[str, ...] = ("",) * PANELS  # likewise
-    run: int | None = None  # the latest, if this one is not kept
-    pair: tuple[int, int] = (1, 2)
-    axes: tuple[int, int] | None = None  # along the rows and the columns
-    position: tuple[int, ...] = ()  # along every axis; the middle if left out
-    project: bool = False  # the worst along the other axes, instead of a slice
-    region: tuple[int, int, int, int] | None = None  # left, top, right and bottom, in cells
-    pixels: tuple[int, int] = (512, 512)
-    pinned: int | None = None
+from ulpscope.gpu.view import PANELS as PANELS
+from ulpscope.gpu.view import View as View
 
 
 @dataclass(frozen=True)
@@ -41,6 +26,10 @@ class Start:
     @classmethod
     def of(cls, number: int, subject: Request | Inquiry) -> "Start":
         return cls(number, subject) if isinstance(subject, Request) else cls(number, None, subject)
+
+    def keeps_board_of(self, before: "Start") -> bool:
+        a, b = before.request, self.request
+        return bool(a and b and a.experiment.differs_only_in_strategy(b.experiment))
 
 
 @dataclass(frozen=True)
@@ -90,6 +79,22 @@ class Seek:
 @dataclass(frozen=True)
 class Drawn:
     """The latest frame has been taken, so another may follow."""
+
+
+@dataclass(frozen=True)
+class Export:
+    """Send what is on the screen as a file, in pieces that carry this ticket."""
+
+    ticket: int
+    kind: Literal["ulp", "npz", "md"]
+    command: str = ""  # that reproduces it, for the Markdown
+
+
+@dataclass(frozen=True)
+class Taken:
+    """A piece has arrived, so another may follow."""
+
+    ticket: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,5 +167,39 @@ class Sanitized:
     lines: tuple[str, ...]
 
 
-ToEngine = Start | View | Play | Step | Cancel | Rank | Sanitize | Probe | Trace | Seek | Drawn
-ToWindow = Frame | Reading | Status | Failure | Ranked | Sanitized | Traced | Steps
+@dataclass(frozen=True)
+class Opened:
+    """What a recording, or a launch file that only the engine can read, turned out to hold. It precedes the frames."""
+
+    number: int
+    request: Request | None = None  # that would run a recorded experiment again
+    kernel: KernelLaunch | None = None
+    view: View | None = None
+    facts: dict[str, str] = field(default_factory=dict)  # of a recording: what it was made with, and of what
+
+
+@dataclass(frozen=True)
+class Edited:
+    """The user's code has been saved on the engine's computer."""
+
+    number: int
+    launch_file: bool  # is among the files that changed
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    ticket: int
+    total: int  # bytes in the whole file
+    data: Array
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    ticket: int
+    message: str
+
+
+ToEngine = Start | View | Play | Step | Cancel | Rank | Sanitize | Probe | Trace | Seek | Drawn | Export | Taken
+ToWindow = (
+    Frame | Reading | Status | Failure | Ranked | Sanitized | Traced | Steps | Opened | Edited | Piece | Undelivered
+)

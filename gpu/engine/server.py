@@ -7,9 +7,13 @@ import sys
 import threading
 from typing import NoReturn
 
+from ulpscope.gpu.engine.edits import Edits
+from ulpscope.gpu.engine.link import Packer, greeting
 from ulpscope.gpu.engine.messages import Start, ToEngine, ToWindow
 from ulpscope.gpu.engine.session import Session
 from ulpscope.gpu.wire import Decoder, WireError, encode, private_output
+
+_POLL_SECONDS = 0.3
 
 
 def _listen(inbox: "queue.SimpleQueue[ToEngine]") -> NoReturn:
@@ -37,23 +41,36 @@ def _collect(inbox: "queue.SimpleQueue[ToEngine]", wait: float | None) -> list[T
     return [message for message in batch if not isinstance(message, Start) or message is starts[-1]]
 
 
-def serve() -> NoReturn:
+def serve(link: bool = False) -> NoReturn:
+    """With `link`, the window is at the other end of ssh."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the window's to answer
     output = private_output()
+    pack = Packer().pack if link else encode
 
-    def send(message: ToWindow) -> None:
+    def write(data: bytes) -> None:
         try:
-            output.write(encode(message))
+            output.write(data)
             output.flush()
         except OSError:
             os._exit(0)
 
+    def send(message: ToWindow) -> None:
+        write(pack(message))
+
+    if link:
+        write(greeting())
     inbox: queue.SimpleQueue[ToEngine] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
     session = Session(send)
-    wait = None
+    wait, edits = None, Edits(Start(0))
     while not session.broken:
         for message in _collect(inbox, wait):
+            if link and isinstance(message, Start):
+                edits = Edits(message)
             session.handle(message)
         wait = session.work()
+        if edits.stamps:
+            wait = _POLL_SECONDS if wait is None else wait
+            if edited := edits.poll():
+                send(edited)
     os._exit(2)  # without waiting for a kernel that may still be running

@@ -4,7 +4,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ulpscope.gpu.analysis.history import History
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
@@ -13,11 +13,14 @@ from ulpscope.gpu.analysis.steps import Traced, around, outline
 from ulpscope.gpu.board import compare_strategies
 from ulpscope.gpu.case import Case
 from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.engine.courier import Courier, contents
 from ulpscope.gpu.engine.frames import make_frame, reading, shown_output, unfinished_output
+from ulpscope.gpu.engine.opening import investigate, read_subject
 from ulpscope.gpu.errors import DeviceError, InputError, TimeLimitError, UlpscopeError
 from ulpscope.gpu.investigation import Investigation
-from ulpscope.gpu.kernel_case import open_case
 from ulpscope.gpu.kernel_launch import KernelLaunch
+from ulpscope.gpu.recording.extras import Extras
+from ulpscope.gpu.recording.reading import Recorded
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.kernel import sanitizer
 from ulpscope.gpu.study import Cache, Study
@@ -52,6 +55,7 @@ class _Job:
     stopped: bool = False
     unfinished: SumOutput | None = None
     histories: tuple[History, ...] = ()
+    extras: Extras = field(default_factory=Extras)  # the board and the latest trace, for saving
 
 
 class Session:
@@ -68,6 +72,7 @@ class Session:
         self._last_run = self._last_progress = 0.0
         self._status = m.Status(0, "")
         self._aside: Work[None] | None = None  # work that needs no job, as a kernel that faults leaves none
+        self._courier = Courier(send)
         self.broken = False
 
     def handle(self, message: m.ToEngine) -> None:
@@ -92,6 +97,7 @@ class Session:
                     self._job.stopped = False
                 case m.Cancel():
                     self._aside = None
+                    self._courier.cancel()
                     if self._job:
                         self._stop(self._job)
                         self._job.study.interrupt()
@@ -104,13 +110,31 @@ class Session:
                     self._job.tasks["trace"] = _Task(self._trace(self._job, message.element))
                 case m.Seek() if self._shown and self._shown.histories:
                     self._send(around(self._shown.histories, message.step))
+                case m.Export():
+                    self._export(message, self._shown)
+                case m.Taken():
+                    self._courier.taken(message.ticket)
 
     def _start(self, start: m.Start) -> None:
         self._number, self._aside = start.number, None
         self._abandon()
         self._report(m.Status(start.number, "Preparing"))
-        study = Study(start.request, self._cache) if start.request else open_case(start.inquiry or Inquiry())
-        self._job = _Job(start, study, study.wanted_runs)
+        start, recorded, opened = read_subject(start)
+        if opened:
+            self._send(opened)
+        study = recorded or investigate(start, self._cache)
+        self._job = job = _Job(start, study, study.wanted_runs)
+        if isinstance(study, Recorded):
+            job.extras, self._changed = study.extras, True
+            if job.extras.board:
+                self._send(m.Ranked(start.number, job.extras.board))
+        elif self._shown and start.keeps_board_of(self._shown.start) and not isinstance(self._shown.study, Recorded):
+            job.extras.board = self._shown.extras.board
+
+    def _export(self, wish: m.Export, job: _Job | None) -> None:
+        subject = (job and (job.start.request or job.start.inquiry)) or Inquiry()
+        extras = replace(job.extras if job else Extras(), view=self._view)
+        self._courier.begin(wish.ticket, contents(wish, job.study if job else None, subject, extras, job is self._job))
 
     def _abandon(self) -> None:
         """End the work, and any process of the user's. What is on the screen can still be looked at."""
@@ -122,9 +146,12 @@ class Session:
     def work(self) -> float | None:
         """Do one slice. Returns how long to wait for messages before the next; None is for ever."""
         with self._reporting():
-            if self._aside:
-                progress = next(self._aside, None)
-                self._aside = self._aside if progress else None
+            if self._courier.packing or self._aside:
+                if self._aside and not self._courier.packing:
+                    progress = next(self._aside, None)
+                    self._aside = self._aside if progress else None
+                else:
+                    progress = self._courier.pack()
                 self._report(
                     m.Status(self._number, progress.task, progress.fraction) if progress else m.Status(self._number, "")
                 )
@@ -178,8 +205,8 @@ class Session:
             if not job.scan_started:
                 job.scan_started = True
                 job.tasks["scan"] = _Task(study.scan())
-            if MISSING_ADDS in self._view.modes and sums.can_count and sums.missing is None:
-                job.tasks.setdefault("count", _Task(sums.missing_adds()))
+            if MISSING_ADDS in self._view.modes and sums.can_count and sums.missing_total is None:
+                job.tasks.setdefault("count", _Task(sums.count_adds()))
 
     def _runs(self, job: _Job, until: int) -> Work[None]:
         study = job.study
@@ -198,9 +225,13 @@ class Session:
 
     def _rank(self, job: _Job) -> Work[None]:
         study = job.study
-        assert isinstance(study, Study | Case)
-        work = study.rank() if isinstance(study, Case) else compare_strategies(study.request, self._cache)
-        self._send(m.Ranked(job.start.number, (yield from work)))
+        if isinstance(study, Study | Case):
+            work = study.rank() if isinstance(study, Case) else compare_strategies(study.request, self._cache)
+            job.extras.board = yield from work
+        if job.extras.board:
+            self._send(m.Ranked(job.start.number, job.extras.board))
+        else:
+            self._send(m.Failure(job.start.number, "The strategy board is not in this recording.", False))
 
     def _sanitize(self, launch: KernelLaunch) -> Work[None]:
         try:
@@ -210,7 +241,10 @@ class Session:
 
     def _trace(self, job: _Job, element: int) -> Work[None]:
         try:
-            job.histories = yield from job.study.histories(shown_output(job.study, self._view).name, element)
+            name = shown_output(job.study, self._view).name
+            job.histories = yield from job.study.histories(name, element)
+            if not isinstance(job.study, Recorded):
+                job.extras.traces = {(name, element): job.histories}
             self._send(outline(job.start.number, element, job.study.report().label, *job.histories))
         except InputError as error:  # having no history is an answer, not a failure
             self._send(Traced(job.start.number, element, str(error)))

@@ -1,0 +1,1 @@
+"""Saved results: the .ulp format, which docs/file-formats.md defines."""

@@ -1,0 +1,237 @@
+"""The manifest of a .ulp file, version 1.
+
+These classes are the format, and every later release must read what they describe. They are kept apart from the
+program's own on purpose. A field with a default may be added; any other change needs a new version.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT, VERSION = "ulpscope recording", 1
+MOST_OUTPUTS = 4096
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+Small = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+RunNumber = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Size = Annotated[float, Meta(ge=0)]
+Shape = Annotated[tuple[Count, ...], Meta(max_length=64)]
+Dtype = Literal[
+    "float16", "bfloat16", "float32", "float64",
+    "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+]  # fmt: skip
+Basis = Literal["exact answer", "reference"]
+
+
+class Stored(Struct):
+    """An array, in a member of the archive."""
+
+    member: str
+    dtype: Dtype
+    shape: Annotated[tuple[Count, ...], Meta(min_length=1, max_length=2)]
+    xor: bool = False
+
+
+class Origin(Struct):
+    backend: Literal["cuda", "cpu"]
+    device: str
+    simulated: bool
+
+
+class Experiment(Struct):
+    workload: str
+    dtype: str
+    strategy: str
+    loops: Positive
+    launches: Positive
+    seed: Count
+    settings: dict[str, int | str]
+    terms: str | None = None
+
+
+class Finding(Struct):
+    kind: str
+    strength: Literal["shown", "consistent"]
+    elements: Count
+    message: str
+
+
+class Tolerances(Struct):
+    against: str
+    atol: Size | None
+    rtol: Size | None
+    ulps: Size | None
+
+
+class Summary(Struct):
+    runs: RunNumber
+    varying: Count
+    wrong: Count | None
+    first_wrong: Count | None
+    worst_wrong: Count | None
+    max_abs_error: Size | None
+    max_ulps: Size | None
+    non_finite: Count
+    basis: Basis | None
+    printed: bool
+    first_varying: Count | None
+    worst_varying: Count | None
+    tolerances: Tolerances
+    outlier_runs: tuple[RunNumber, ...]
+    fault: bool | None
+    headline: str
+    findings: tuple[Finding, ...]
+    guaranteed_loops: Count | None
+    missing_adds: int | None
+
+
+class Answer(Struct):
+    """Either `values`, or `digits` with the two after it."""
+
+    values: Stored | None = None
+    digits: Stored | None = None
+    exponent: Annotated[int, Meta(ge=-1074, le=1023)] = 0
+    non_finite: Stored | None = None
+    slack: Size = 0.0
+
+
+class Statistics(Struct):
+    unstable_bits: Stored
+    changes: Stored
+    low: Stored
+    high: Stored
+    saw_nan: Stored
+    wrong_runs: Stored
+    worst_error: Stored
+    worst_ulps: Stored
+
+
+class Threshold(Struct):
+    guaranteed_loops: Count | None
+    guaranteed_reason: str | None
+    first_loss_loops: Count | None
+    element: Count | None
+    scanned_loops: Count | None
+    tolerance_ulps: Size
+    stall_loops: Count | None
+    stall_element: Count | None
+    overflow_loops: Count | None
+    overflow_element: Count | None
+
+
+class Scan(Struct):
+    threshold: Threshold
+    unproved: str
+    scanned_loops: Count
+    guaranteed: Stored
+    first_loss: Stored
+    stall: Stored
+    overflow: Stored
+    reached: Stored
+    curve_loops: Stored
+    curve_ulps: Stored
+
+
+class Sums(Struct):
+    total_loops: Positive
+    terms: Stored
+    main: bool
+    missing_adds: Stored | None = None
+    scan: Scan | None = None
+
+
+class Output(Struct):
+    name: str
+    shape: Shape
+    dtype: Dtype | Literal["bool"]
+    summary: Summary
+    kept: Annotated[tuple[RunNumber, ...], Meta(min_length=1, max_length=4096)]
+    runs: Stored
+    answers: tuple[Answer, ...] = ()
+    statistics: Statistics | None = None
+    judged: Stored | None = None
+    unwritten: Stored | None = None
+    sums: Sums | None = None
+    survivors: Stored | None = None
+
+
+class History(Struct):
+    threads: Stored
+    terms: Stored
+    before: Stored
+    after: Stored
+    ambiguous: Stored
+    lost: Stored
+    result: Stored
+    total_adds: Count
+    replayed: bool
+    conflict: tuple[Count, Count] | None
+
+
+class Trace(Struct):
+    output: str
+    element: Count
+    runs: Annotated[tuple[History, ...], Meta(min_length=2, max_length=2)]
+
+
+class Row(Struct):
+    strategy: str
+    guarantee: str
+    wrong: Count | None
+    varying: Count
+    max_abs_error: Size | None
+    max_ulps: Size | None
+    kernel_ms: Size | None
+    cpu_model_ms: Size | None
+    extra_bytes: Count
+    fault: bool | None
+    meets: tuple[Literal["repeatable", "correct"], ...]
+    headline: str
+    source: str
+
+
+class Board(Struct):
+    origin: Origin
+    experiment: Experiment
+    strategies: Annotated[tuple[Row, ...], Meta(max_length=256)]
+    refused: dict[str, str]
+    recommended: dict[str, str | None]
+
+
+class View(Struct):
+    output: str = ""
+    modes: tuple[str, str, str, str] = ("", "", "", "")
+    run: RunNumber | None = None
+    pair: tuple[RunNumber, RunNumber] = (1, 2)
+    axes: tuple[Small, Small] | None = None
+    position: Shape = ()
+    project: bool = False
+    region: tuple[Count, Count, Count, Count] | None = None
+    pinned: Count | None = None
+
+
+class Heading(Struct):
+    """What every version begins with."""
+
+    format: str
+    version: int
+
+
+class Manifest(Heading):
+    origin: Origin
+    environment: dict[str, str]
+    fault: bool | None
+    outputs: Annotated[tuple[Output, ...], Meta(min_length=1, max_length=MOST_OUTPUTS)]
+    experiment: Experiment | None = None
+    wanted_runs: RunNumber = 8
+    tolerance_ulps: Size | None = None
+    subject: str | None = None
+    settings: dict[str, str] = {}
+    notes: tuple[str, ...] = ()
+    details: dict[str, int | float | None] = {}
+    run_labels: tuple[str, ...] = ()
+    stopped: str | None = None
+    board: Board | None = None
+    traces: tuple[Trace, ...] = ()
+    view: View | None = None

@@ -1,0 +1,134 @@
+"""Saves an investigation as a recording."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from ulpscope.gpu.analysis.history import History
+from ulpscope.gpu.analysis.outputs import Output
+from ulpscope.gpu.analysis.ranking import Board
+from ulpscope.gpu.analysis.report import Report
+from ulpscope.gpu.command import settings_of
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.memory import require_memory
+from ulpscope.gpu.recording import schema
+from ulpscope.gpu.recording.archive import Writer
+from ulpscope.gpu.recording.environment import environment
+from ulpscope.gpu.recording.extras import Extras
+from ulpscope.gpu.recording.markdown import markdown
+from ulpscope.gpu.recording.outputs import store_output
+from ulpscope.gpu.recording.reading import Recorded
+from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gpu.saving import whole_file
+from ulpscope.gpu.work import Progress, Work
+
+_BYTES_PER_ELEMENT = 160  # of the copies that wait to be packed, apart from the runs
+
+
+def _origin(result: Report | Board) -> schema.Origin:
+    return msgspec.convert(result, schema.Origin, from_attributes=True)
+
+
+def _history(writer: Writer, history: History) -> schema.History:
+    return schema.History(
+        threads=writer.put(history.threads),
+        terms=writer.put(history.terms),
+        before=writer.put(history.before),
+        after=writer.put(history.after),
+        ambiguous=writer.put(history.ambiguous),
+        lost=writer.put(history.lost),
+        result=writer.put(history.result),
+        total_adds=int(history.total_adds),
+        replayed=bool(history.replayed),
+        conflict=history.conflict,
+    )
+
+
+def _board(board: Board) -> schema.Board:
+    rows = msgspec.convert(board.strategies, tuple[schema.Row, ...], from_attributes=True)
+    experiment = msgspec.convert(board.experiment, schema.Experiment)
+    return schema.Board(_origin(board), experiment, rows, board.refused, board.recommended)
+
+
+def saved_outputs(study: Investigation) -> Sequence[Output]:
+    """Every file is made from these, whose arrays are on the host."""
+    return [output.on_host() for output in study.outputs]
+
+
+def _current_report(study: Investigation) -> Work[Report]:
+    """One that covers every run so far."""
+    reports = study.report().outputs.values()
+    if any(report.runs != study.runs or report.headline.endswith("…") for report in reports):
+        yield from study.diagnose()
+    return study.report()
+
+
+def _made_with(study: Investigation, subject: Request | Inquiry) -> dict[str, str]:
+    if isinstance(study, Recorded):
+        return study.environment
+    return environment(study.report(), subject.kernel if isinstance(subject, Inquiry) else None)
+
+
+def write_recording(file: BinaryIO, study: Investigation, subject: Request | Inquiry, extras: Extras) -> Work[None]:
+    """The study must not advance until this is done."""
+    report = yield from _current_report(study)
+    outputs, main = saved_outputs(study), study.sums
+    needed = sum((16 * len(output.stats.kept) + _BYTES_PER_ELEMENT) * output.size for output in outputs)
+    require_memory(needed, "Saving")
+    writer, saved = Writer(), []
+    for output in outputs:
+        yield Progress("Saving", 0.0)
+        saved.append(store_output(writer, output, report.outputs[output.name], bool(main and main.name == output.name)))
+    recorded = study if isinstance(study, Recorded) else None
+    asked = (recorded and recorded.request) or subject
+    manifest = schema.Manifest(
+        format=schema.FORMAT,
+        version=schema.VERSION,
+        origin=_origin(report),
+        environment=_made_with(study, subject),
+        fault=report.fault,
+        outputs=tuple(saved),
+        experiment=msgspec.convert(report.experiment, schema.Experiment) if report.experiment else None,
+        wanted_runs=asked.runs,
+        tolerance_ulps=asked.tolerance_ulps,
+        subject=report.subject,
+        settings=recorded.settings if recorded else settings_of(subject),
+        notes=report.notes,
+        details=report.details,
+        run_labels=report.run_labels,
+        stopped=report.stopped,
+        board=_board(extras.board) if extras.board else None,
+        traces=tuple(
+            schema.Trace(name, element, tuple(_history(writer, history) for history in histories))
+            for (name, element), histories in extras.traces.items()
+        ),
+        view=msgspec.convert(extras.view, schema.View, from_attributes=True) if extras.view else None,
+    )
+    yield from writer.finish(file, manifest)
+
+
+def write_markdown(study: Investigation, subject: Request | Inquiry, board: Board | None, command: str) -> Work[str]:
+    report = yield from _current_report(study)
+    threshold = study.sums.threshold() if study.sums and study.sums.scan else None
+    return markdown(report, _made_with(study, subject), threshold, board, command)
+
+
+def trace_pinned(study: Investigation, extras: Extras) -> Work[None]:
+    """Add the pinned element's history, if it can have one."""
+    if not extras.view or not study.runs:
+        return
+    output = next((item for item in study.outputs if item.name == extras.view.output), study.outputs[0])
+    element = 0 if output.size == 1 else extras.view.pinned
+    if element is not None and (output.name, element) not in extras.traces:
+        try:
+            extras.traces[output.name, element] = yield from study.histories(output.name, element)
+        except InputError:
+            return
+
+
+def save_recording(path: Path, study: Investigation, subject: Request | Inquiry, extras: Extras) -> Work[None]:
+    with whole_file(path) as file:
+        yield from write_recording(file, study, subject, extras)

@@ -1,0 +1,73 @@
+"""An engine on another computer, reached through the user's own ssh: the command, and what its failures mean."""
+
+import re
+from dataclasses import dataclass
+
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.version import VERSION
+
+DEFAULT_COMMAND = "ulpscope"
+_WORD = r"[A-Za-z0-9_][A-Za-z0-9_.+-]*"
+_ADDRESS = r"[0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:.]*"
+_HOST = re.compile(rf"({_WORD}@){{0,2}}({_WORD}|{_ADDRESS})|ssh://({_WORD}@)?{_WORD}(:[0-9]{{1,5}})?")
+_OPTIONS = (
+    "BatchMode=yes",  # there is no terminal on which to ask for a password
+    "ConnectTimeout=20",
+    "ServerAliveInterval=5",  # with the next, a silent link counts as dropped after 15 to 20 seconds
+    "ServerAliveCountMax=3",
+    "ClearAllForwardings=yes",  # so that it listens on no port
+    "RemoteCommand=none",
+)
+_SSH_FAILED = 255
+
+
+@dataclass(frozen=True)
+class Remote:
+    host: str
+    command: str = DEFAULT_COMMAND  # text for the remote shell, by the user's own choice
+
+    def __post_init__(self) -> None:
+        if not _HOST.fullmatch(self.host):
+            raise InputError(
+                f"{self.host!r} is not a host. Write NAME, USER@NAME or ssh://USER@NAME:PORT, "
+                "and put any options in your ssh config."
+            )
+        if not self.command.strip() or not self.command.isprintable():
+            raise InputError("The remote command must be one line, such as ulpscope or ~/venv/bin/ulpscope.")
+
+    def ssh(self) -> list[str]:
+        options = [word for option in _OPTIONS for word in ("-o", option)]
+        return ["ssh", "-T", "-x", *options, "--", self.host, f"{self.command} engine --link"]
+
+    def install_advice(self) -> str:
+        return (
+            f"On {self.host}, in a copy of this ulpscope's source ({VERSION}), run: "
+            'python3 -m venv ~/ulpscope-env && ~/ulpscope-env/bin/pip install ".[cuda13]" (or cuda12). '
+            "Then set the remote command to ~/ulpscope-env/bin/ulpscope."
+        )
+
+    def explain(self, status: int, printed: str) -> str:
+        """Why ssh ended before the engine greeted, from its exit status and its standard error."""
+        host, lines = self.host, [line.strip() for line in printed.splitlines() if line.strip()]
+        if "unrecognized arguments: --link" in printed:
+            cause = f"The ulpscope on {host} is older than this one. {self.install_advice()}"
+        elif status in (126, 127) or re.search("No module named|is not recognized as|can't open file", printed):
+            cause = f"`{self.command}` could not be started on {host}. {self.install_advice()}"
+        elif status != _SSH_FAILED:
+            cause = f"`{self.command}` ended with status {status} on {host}, and did not start an engine."
+        elif "IDENTIFICATION HAS CHANGED" in printed:
+            cause = (
+                f"The host key of {host} has changed. Find out why, then follow what `ssh {host}` says in a terminal."
+            )
+        elif "Host key verification failed" in printed:
+            cause = (
+                f"The host key of {host} is not known yet. Run `ssh {host}` once in a terminal to check and accept it."
+            )
+        elif re.search("Permission denied|Too many authentication", printed):
+            cause = (
+                f"{host} refused the login. ssh runs in batch mode, so it cannot ask for a password or a passphrase. "
+                f"Load your key with `ssh-add`, or install one with `ssh-copy-id {host}`."
+            )
+        else:
+            cause = f"ssh could not reach {host}. Check the name and the network; `ssh {host}` must work in a terminal."
+        return cause + (f" It said: {lines[-1][:300]}" if lines else "")
