@@ -136,8 +136,9 @@ def test_wide_rounds_once_at_the_end(backend):
 
 @pytest.mark.parametrize("dtype", oracle.IEEE)
 @pytest.mark.parametrize("loops", [3000, 10**15])
-def test_exact_over_many_cells_and_loops(backend, dtype, loops):
-    """More cells than shared memory holds. The larger count starts from a state that the host works out."""
+def test_exact_over_many_cells_and_loops(backend, dtype, loops, monkeypatch):
+    """More cells than shared memory or one pass holds. The larger count starts from a state that the host works out."""
+    monkeypatch.setattr("ulpscope.gpu.backends.tuned._CACHE_SHARE", 0.0006)
     rng = np.random.default_rng(0)
     index, scale = rng.integers(0, 6000, 9000), 2.0 ** (0 if dtype == "float16" else -40)
     values = (rng.standard_normal(9000) * scale * 2.0 ** rng.choice([0, 0, 0, -9, -35], 9000)).astype(dtype)

@@ -261,3 +261,17 @@ def test_the_header_is_exact_even_under_fast_math(terms):
     module.get_function("add")((loops,), (len(values),), (memory, size, library.put(index), library.put(values)))
     module.get_function("finish")((1,), (size,), (memory, size, out))
     oracle.assert_same(out.get(), [oracle.rounded_sum(values[index == cell], loops) for cell in range(size)])
+
+
+@gpu
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_carry_runs_on_through_a_full_limb(sign):
+    """It takes 2^39 terms to fill the second limb, so both start nearly full."""
+    library, layout = Library("cupy"), full_layout(DTYPES["float32"], 1)
+    module = library.module.RawModule(code=own_kernels("float32"), options=("--std=c++17",))
+    limbs, row = np.zeros(layout.shape, np.int64), (-23 - layout.low) // 32  # of the term 1
+    limbs[row : row + 2] = sign * (2**63 - 1)
+    memory, terms = library.put(limbs), (library.put(np.zeros(1, np.int64)), library.put(np.full(1, sign, "f4")))
+    module.get_function("add")((3,), (1,), (memory, 1, *terms))
+    added = [int(after) - int(before) for after, before in zip(memory.get()[:, 0], limbs[:, 0], strict=True)]
+    assert added[row + 2] and sum(part << 32 * n for n, part in enumerate(added)) * oracle.TWO**layout.low == 3 * sign
