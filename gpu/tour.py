@@ -216,7 +216,7 @@ def _experiment(written: _WrittenScene, workload: str, folder: Path, inherited: 
 def _scene(written: _WrittenScene, workload: str, folder: Path, inherited: dict[str, _Number] | None = None) -> Scene:
     experiment = _experiment(written, workload, folder, inherited or {})
     request = make_request(experiment, runs=DEFAULT_RUNS if written.runs is None else _plain(written.runs))
-    kinds = sorted({cause.value.kind for cause in Cause})
+    kinds = sorted({"exact", *(cause.value.kind for cause in Cause)})
     if written.finding is not None and written.finding not in kinds:
         raise InputError(f"Unknown finding {written.finding!r}. Allowed: {', '.join(kinds)}.")
     if written.recording is not None and not re.fullmatch(r"\w[\w .-]{0,99}\.ulp", written.recording):
