@@ -131,7 +131,7 @@ def test_the_board(backend):
     assert rows["exact"].meets == ("repeatable", "correct") and rows["exact"].max_ulps <= 0.5
     for need, name in board.recommended.items():
         assert rows[name].milliseconds == min(row.milliseconds for row in rows.values() if need in row.meets)
-        assert "add_terms" in rows[name].source
+        assert ("scatter_terms" if name == "exact" else "add_terms") in rows[name].source
 
 
 def test_the_board_leaves_out_what_would_take_too_long(monkeypatch):
