@@ -316,8 +316,9 @@ def _dispatch(args: argparse.Namespace) -> int:
         return _run(args)
     if args.command == "bench":
         from ulpscope.gpu.bench.command import bench
+        from ulpscope.gui.bench import window
 
-        return bench(args.groups, args.json)
+        return bench(args.groups, args.json, {"window": window})
 
     from ulpscope.gpu import commands
 

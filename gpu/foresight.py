@@ -14,23 +14,23 @@ _TINY = 8
 
 
 @cache
-def sources_for(workload: str, dtype: str, strategy: str, large: bool) -> tuple[str, ...]:
-    """Found by setting the workload up at a tiny size. With `large`, also those that keep the analysis on the GPU."""
+def sources_for(workload: str, dtype: str, strategy: str) -> tuple[str, ...]:
+    """Found by setting the workload up at a tiny size."""
     kind = workloads()[workload]
     sizes = {item.name: max(min(int(item.default), _TINY), item.limits[0]) for item in kind.parameters if item.limits}
     try:
         experiment = make_experiment(workload, dtype=dtype, strategy=strategy, settings=sizes)
-        return tuple(kind(experiment).trial(Request(experiment), Backend()).sources(experiment.format, large))
+        return tuple(kind(experiment).trial(Request(experiment), Backend()).sources(experiment.format))
     except InputError:  # not every strategy goes with every dtype
         return ()
 
 
-def likely_sources(experiment: Experiment, large: bool) -> Iterator[str]:
+def likely_sources(experiment: Experiment) -> Iterator[str]:
     """Its own, then those of another dtype, the remedy, another strategy and another example."""
     workload, dtype, strategy = experiment.workload, experiment.dtype, experiment.strategy
     for other in (dtype, *DTYPES):
-        yield from sources_for(workload, other, strategy, large)
+        yield from sources_for(workload, other, strategy)
     for other in filter(None, (workloads()[workload].remedy, *strategies_for(workload))):
-        yield from sources_for(workload, dtype, other, large)
+        yield from sources_for(workload, dtype, other)
     for name, kind in workloads().items():
-        yield from sources_for(name, kind.default_dtype(None), kind.usual_strategy, True)
+        yield from sources_for(name, kind.default_dtype(None), kind.usual_strategy)

@@ -1,6 +1,7 @@
 """One built-in experiment, carried out: its runs, its findings and its threshold."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,7 +12,6 @@ from ulpscope.gpu.analysis.outputs import Output, SumOutput
 from ulpscope.gpu.analysis.report import Report, ThresholdReport
 from ulpscope.gpu.analysis.threshold import Scan, default_tolerance
 from ulpscope.gpu.backends.choose import choose_backend
-from ulpscope.gpu.backends.tracing import trace
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.investigation import Investigation
 from ulpscope.gpu.parameters import parse_whole
@@ -44,6 +44,11 @@ class Cache:
     def __init__(self) -> None:
         self.workload: _Latest[Workload] = _Latest()
         self.scan: _Latest[Scan] = _Latest()
+
+    def copy(self, with_scan: bool) -> "Cache":
+        other = Cache()
+        other.workload, other.scan = copy(self.workload), copy(self.scan) if with_scan else other.scan
+        return other
 
 
 class Study(Investigation):
@@ -88,7 +93,7 @@ class Study(Investigation):
         for _ in range(count):
             self._traces += 1
             rng = np.random.default_rng([experiment.seed, _TRACE_STREAM, self._traces])
-            found.append((yield from trace(self.trial.summation, element, rng)))
+            found.append((yield from self.trial.trace(element, rng)))
         return tuple(found)
 
     def origin(self) -> dict[str, Any]:

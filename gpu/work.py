@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -20,6 +21,19 @@ class Progress:
 
 
 Work = Generator[Progress, None, T]
+
+
+class Dropped(BaseException):
+    """Raised inside work that is no longer wanted."""
+
+
+unwanted: ContextVar[Callable[[], bool]] = ContextVar("unwanted", default=lambda: False)  # the engine sets it
+
+
+def checkpoint() -> None:
+    """For long stretches that cannot pause, and that leave nothing half changed if they are given up."""
+    if unwanted.get()():
+        raise Dropped
 
 
 def finish(work: Work[T], watch: Callable[[Progress], None] | None = None) -> T:

@@ -38,7 +38,7 @@ def require_display() -> None:
         raise UlpscopeError(f"There is no display for the window. {_WITHOUT} So does view with --screenshot FILE.png.")
 
 
-def _application(screenshot: bool) -> "QApplication":
+def make_application(screenshot: bool) -> "QApplication":
     if not screenshot:
         require_display()
     elif sys.platform == "linux":
@@ -107,7 +107,7 @@ def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, s
 
 def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: int) -> None:
     screenshot = manner.screenshot
-    application = _application(bool(screenshot))
+    application = make_application(bool(screenshot))
     from ulpscope.gui.layout_memory import SIZE
     from ulpscope.gui.preferences import Preferences, users_file
     from ulpscope.gui.window import Window

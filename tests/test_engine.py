@@ -1,11 +1,18 @@
+import queue
+import threading
+
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lab
+from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.session import Session
+from ulpscope.gpu.engine.worker import Worker
 from ulpscope.gpu.wire import Decoder, WireError, encode
+from ulpscope.gpu.workloads.scatter import Scatter
 
 
 @pytest.fixture(scope="module")
@@ -46,3 +53,68 @@ def test_the_newest_request_wins():
         session.handle(m.Drawn())
     assert {(item.number, item.request.experiment.loops) for item in sent if isinstance(item, m.Frame)} == {(2, 5)}
     assert [item.task for item in sent if isinstance(item, m.Status)][-1] == ""
+
+
+class Stuck:
+    """A worker in which preparing any scatter blocks until it is let go."""
+
+    def __init__(self, monkeypatch):
+        self.sent, self.entered, self.let_go = queue.SimpleQueue(), threading.Event(), threading.Event()
+        build = Scatter.build
+
+        def blocked(*arguments):
+            self.entered.set()
+            self.let_go.wait()
+            return build(*arguments)
+
+        monkeypatch.setattr(Scatter, "build", blocked)
+        self.worker = Worker(self.sent.put, link=False)
+        self.worker.put(m.Start(1, lab.request(image_size=6, loops=3, runs=1, strategy="exact")))
+        self.until(lambda item: isinstance(item, m.Frame) and item.complete)
+        self.worker.put(m.Start(2, lab.request("scatter", size=50, cells=4, runs=1)))
+        assert self.entered.wait(30)
+
+    def until(self, wanted):
+        while not wanted(item := self.sent.get(timeout=30)):
+            assert not isinstance(item, m.Failure), item
+            if isinstance(item, m.Frame):
+                self.worker.put(m.Drawn())
+        if isinstance(item, m.Frame):
+            self.worker.put(m.Drawn())
+        return item
+
+
+def test_a_change_does_not_wait_for_a_slice_that_cannot_be_cut_short(monkeypatch):
+    stuck = Stuck(monkeypatch)
+    left = stuck.worker._thread
+    stuck.worker.put(m.Start(3, lab.request(image_size=6, loops=5, runs=1, strategy="exact")))
+    assert stuck.until(lambda item: isinstance(item, m.Frame) and item.complete).number == 3
+    stuck.let_go.set()
+    left.join(30)
+    assert not left.is_alive() and all(stuck.sent.get().number == 3 for _ in range(stuck.sent.qsize()))
+
+
+def test_such_a_slice_can_be_cancelled_and_its_request_taken_up_again(monkeypatch):
+    stuck = Stuck(monkeypatch)
+    stuck.worker.put(m.Cancel())
+    stuck.until(lambda item: item == m.Status(2, ""))
+    stuck.worker.put(m.Probe(3))  # of the picture that is still on the screen
+    assert stuck.until(lambda item: isinstance(item, Reading)).place == "[1, 1]"
+    stuck.let_go.set()
+    stuck.worker.put(m.Step())
+    assert stuck.until(lambda item: isinstance(item, m.Frame)).request.experiment.workload == "scatter"
+
+
+def test_each_live_run_gets_a_frame_and_at_most_two_are_on_their_way():
+    sent = []
+    session = Session(sent.append, frames_ahead=2)
+    for message in (m.Start(1, lab.request(image_size=6, loops=3, runs=1, strategy="exact")), m.Play(True)):
+        session.handle(message)
+    counts = []
+    for _ in range(4):
+        while session.work() is not None:
+            pass
+        counts.append(sum(isinstance(item, m.Frame) for item in sent))
+        session.handle(m.Drawn())
+    runs = [item.runs for item in sent if isinstance(item, m.Frame)]
+    assert counts == [2, 3, 4, 5] and np.diff(runs[1:]).tolist() == [1, 1, 1]

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -17,7 +18,8 @@ from ulpscope.gpu.work import finish
 
 def histories(*args, element, count=1, **options):
     study = Study(lab.request(*args, **options))
-    return study.trial.summation.strategy.terms, *finish(study.histories("", element, count))
+    terms = Study(replace(study.request, backend="cpu")).trial.summation.strategy.terms
+    return terms, *finish(study.histories("", element, count))
 
 
 @settings(max_examples=300)

@@ -24,7 +24,7 @@ def sources():
     yield bench_source(DTYPES["float32"])
     yield tuned_source(DTYPES["float32"], DTYPES["int64"])
     for workload, dtype in (("stamp", "float16"), ("scatter", "float64")):
-        yield from sources_for(workload, dtype, "atomic", large=True)
+        yield from sources_for(workload, dtype, "atomic")
     for workload in workloads():
         for strategy in strategies_for(workload):
             for dtype, fmt in DTYPES.items():
@@ -85,7 +85,7 @@ def test_the_cache_is_used_and_mends_itself(tmp_path, monkeypatch):
 def test_the_cpu_says_why_it_was_chosen(monkeypatch, driver, advice):
     monkeypatch.setattr(choose, "driver_version", lambda: driver)
     monkeypatch.setattr(choose.importlib.util, "find_spec", lambda name: None)
-    monkeypatch.setattr(choose, "probe", choose.probe.__wrapped__)
+    monkeypatch.setattr(choose, "probe", choose._probe.__wrapped__)
     chosen = choose.choose_backend("auto")
     assert chosen.name == "cpu" and advice in chosen.reason
     with pytest.raises(InputError, match="cuda back end is not available"):

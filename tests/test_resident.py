@@ -81,7 +81,7 @@ def test_answers_and_statistics_are_equal_for_any_terms_and_results(terms, loops
 
 def twin(study):
     """The NumPy form, given the runs that the GPU made and terms that the host made."""
-    on_gpu, summation = study.trial.sums, study.trial.summation
+    on_gpu, summation = study.trial.sums, Study(replace(study.request, backend="cpu")).trial.summation
     assert isinstance(on_gpu, ResidentOutput)
     on_host = SumOutput("result", summation.problem, summation.replay, summation.count_adds)
     for run in on_gpu.stats.kept.values():
@@ -96,6 +96,8 @@ CASES = [
     {**SMALL_STAMP, "dtype": "bfloat16", "strategy": "wide", "loops": 20},
     {"image": "noise", "image_size": 80, "filter": "edge", "loops": 2, "strategy": "cas"},
     {"dtype": "float16", "loops": 3},
+    {"image": "noise", "strategy": "exact", "loops": 7},
+    {"workload": "scatter", "size": 20_000, "cells": 3000, "data": "wide", "strategy": "exact"},
     {"loops": 1000, "image_size": 24},
     {"workload": "scatter", "size": 20_000, "cells": 3000, "data": "wide"},
     {"workload": "scatter", "size": 9000, "cells": 1500, "data": "subnormal"},
@@ -186,7 +188,7 @@ def test_elements_left_unexamined_leave_the_verdict_open(always_resident, monkey
 def test_a_million_outputs_are_judged_without_their_terms_on_the_host():
     study = lab.study(backend="cuda", image="noise", image_size=1028, loops=1, runs=2)
     found, image = study.report().outputs["result"], study.trial.sums._sums.launch.fields[0]
-    assert "summation" not in vars(study.trial) and found.fault is False
+    assert isinstance(study.sums, ResidentOutput) and found.fault is False
     # float64 holds these sums exactly, unless a pixel is very small.
     sums = np.lib.stride_tricks.sliding_window_view(image.astype(np.float64), (5, 5)).sum(axis=(2, 3)).ravel()
     runs = np.array([run.values for run in study.sums.stats.kept.values()])
@@ -211,4 +213,4 @@ def test_the_kernels_foreseen_are_all_that_a_change_launches(monkeypatch, option
     study = lab.study(backend="cuda", runs=2, **options)
     finish(study.scan(3))
     experiment = study.request.experiment
-    assert launched and launched <= set(sources_for(experiment.workload, experiment.dtype, experiment.strategy, True))
+    assert launched and launched <= set(sources_for(experiment.workload, experiment.dtype, experiment.strategy))

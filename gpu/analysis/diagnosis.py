@@ -18,8 +18,9 @@ from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.runs import RunStats
 from ulpscope.gpu.formats import Array, difference, quiet
 from ulpscope.gpu.terms import Terms
-from ulpscope.gpu.work import Work
+from ulpscope.gpu.work import Progress, Work
 
+_REPLAYING = "Checking by replay"
 _REPLAYS = 16
 _REPLAY_MARGIN = 10  # an error this many times the worst replay's still counts as its size
 _CLEARLY_STALLED_ULPS = 16
@@ -223,11 +224,15 @@ class Diagnosis:
 
     def _replayed(self, register: Register, elements: Array, flush: bool = False) -> Work[tuple[Array, Array]]:
         """The accumulators after one more replay of some elements, and the size of their errors."""
+        yield Progress(_REPLAYING, 0.0)
         terms = self._exact.terms.subset(elements)
         if self._replays[elements].any() and not flush:  # the first replay keeps the terms' own order
             terms = terms.shuffled(self._rng)
         sums = np.zeros(len(elements), register.format.dtype)
-        sums[elements] = yield from self._witness.replay(terms.with_values(register.format.round(terms.values)), flush)
+        replay = self._witness.replay(terms.with_values(register.format.round(terms.values)), flush)
+        yield Progress(_REPLAYING, 0.0)
+        sums[elements] = yield from replay
+        yield Progress(_REPLAYING, 1.0)
         error = np.abs(self._problem.answer.error(self._exact.format.round(sums)))
         return sums, np.where(elements & np.isfinite(error), error, 0.0)
 

@@ -11,6 +11,7 @@ from ulpscope.gpu.formats import Array, Format, quiet
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.words import Number
+from ulpscope.gpu.work import checkpoint
 
 _CHUNK = 1 << 16  # terms at a time, so that temporaries stay in the cache
 _LIMB_COPIES = 10  # arrays of limbs alive at once while an answer is worked out
@@ -47,6 +48,7 @@ class ExactSum:
 
     def _chunks(self) -> Iterator[tuple[Array, Array]]:
         for start in range(0, len(self.terms), _CHUNK):
+            checkpoint()
             yield self.terms.index[start : start + _CHUNK], self.terms.values[start : start + _CHUNK]
 
     def _totals_by_sign(self) -> tuple[Limbs, Limbs]:

@@ -1,5 +1,6 @@
 """Where precision is lost: proved up to the guaranteed loops, then observed one loop at a time."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Protocol
@@ -18,6 +19,7 @@ _FEWEST_STEPS, _MOST_USUAL_STEPS = 32, 10_000
 _FOLLOW = 200  # it follows the current loop count out to this many times its usual length
 _RESULTS_PER_SLICE = 1 << 18
 _POINTS_PER_DECADE = 16
+SLICE_SECONDS = 0.003
 
 
 Earliest = tuple[int | None, int | None]  # loops and element
@@ -71,6 +73,7 @@ class Scan:
         """Everything but the full-size arrays. `base` is the earliest start."""
         self.unproved, self.tolerance, self.least_guaranteed = unproved, tolerance, least_guaranteed
         self._base, self._steps = base, 0
+        self._pace = 0  # steps in a slice, where that goes by the clock
         self._final = least_guaranteed == NEVER  # more loops would reveal nothing
         self._usual = int(np.clip(_USUAL_ADDS / step_cost, _FEWEST_STEPS, _MOST_USUAL_STEPS))
         spaced = np.unique(np.geomspace(1, 1e18, 18 * _POINTS_PER_DECADE + 1).round().astype(np.int64))
@@ -118,7 +121,14 @@ class Scan:
     def _slice(self, most: int) -> None:
         runs = self._runs
         fitting = min(runs[0].stride // len(runs), _RESULTS_PER_SLICE // len(self._start), 512)
-        self._advance(max(min(fitting, self._steps + 8, most), 1))
+        count, began = max(min(fitting, self._steps + 8, most, self._pace or most), 1), time.perf_counter()
+        self._advance(count)
+        if self._pace:
+            self._pace = max(int(count * SLICE_SECONDS / (time.perf_counter() - began)), 1)
+
+    def go_by_the_clock(self) -> None:
+        """Size the slices by their time. A modelled order must not, or a seed would not always give the same."""
+        self._pace = 1
 
     @cached_property
     def _runs(self) -> Sequence[Tracer]:

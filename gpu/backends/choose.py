@@ -3,11 +3,14 @@
 import ctypes
 import importlib.util
 import sys
+import threading
 from functools import cache
 
 from ulpscope.gpu.backends.base import Backend
 from ulpscope.gpu.backends.source import delay_source
 from ulpscope.gpu.errors import InputError
+
+_probing = threading.Lock()
 
 
 def driver_version() -> int | None:
@@ -29,8 +32,13 @@ def _install_advice(version: int) -> str:
     return f"To use the GPU, run: {python} -m pip install {packages}"
 
 
-@cache
 def probe() -> Backend:
+    with _probing:
+        return _probe()
+
+
+@cache
+def _probe() -> Backend:
     version = driver_version()
     if version is None:
         return Backend(reason="No NVIDIA driver was found.")

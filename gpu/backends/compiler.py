@@ -6,6 +6,7 @@ CuPy's own compiler cannot be used: it appends -ftz=true to every kernel.
 import contextlib
 import hashlib
 import os
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from cuda.bindings import nvrtc
 from ulpscope.gpu.errors import DeviceError
 
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false")
+_compiling: dict[int, threading.Lock] = {}
 
 
 def _checked(reply: tuple[Any, ...]) -> Any:
@@ -63,6 +65,12 @@ def compile_cubin(source: str, architecture: str) -> bytes:
 
 
 def cached_cubin(source: str, architecture: str) -> bytes:
+    """A thread that wants what another is compiling waits for that."""
+    with _compiling.setdefault(hash(source), threading.Lock()):
+        return _through_cache(source, architecture)
+
+
+def _through_cache(source: str, architecture: str) -> bytes:
     """An entry begins with the digest of its code, so a damaged one is compiled again."""
     key = hashlib.sha256(repr((source, architecture, OPTIONS, nvrtc_version())).encode()).hexdigest()
     folder = Path(os.environ.get("ULPSCOPE_CACHE") or platformdirs.user_cache_path("ulpscope"))

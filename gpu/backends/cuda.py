@@ -2,12 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.backends.source import adding_source, tuned_source
 from ulpscope.gpu.backends.tuned import NOTES_BYTES, ExactKernels
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.strategies.base import AddingStrategy
@@ -38,84 +40,118 @@ def median_milliseconds(
     return statistics.median(once() for _ in range(7 if once() < 30 else 1))
 
 
+@dataclass(frozen=True)
+class Inputs:
+    """A workload's inputs on the device, and how many terms they make."""
+
+    fields: "tuple[Field, ...]"
+    size: int  # elements
+    terms: int  # in a loop
+    depth: int  # the most that one element gets of those
+
+
+def upload_fields(gpu: "Device", fields: Iterable[Array | int]) -> "tuple[Field, ...]":
+    return tuple(field if isinstance(field, int) else gpu.upload(field) for field in fields)
+
+
 class Program:
     """A strategy's kernel with its inputs on the device."""
 
-    def __init__(self, gpu: "Device", strategy: AddingStrategy, source: str, launch: Launch | None) -> None:
+    def __init__(
+        self, gpu: "Device", strategy: AddingStrategy, source: str, launch: Launch | None, inputs: Inputs | None = None
+    ) -> None:
+        """`inputs` take the place of the strategy's own terms."""
         self.gpu, self.strategy, self.source = gpu, strategy, source
         self.launch = None if strategy.ordered_lanes else launch
-        terms = strategy.terms
-        fields = self.launch.fields if self.launch else terms.grouped
-        self.inputs = tuple(field if isinstance(field, int) else gpu.upload(field) for field in fields)
+        if not inputs:
+            terms = strategy.terms
+            fields = upload_fields(gpu, self.launch.fields if self.launch else terms.grouped)
+            inputs = Inputs(fields, terms.size, len(terms), terms.depth)
+        self.inputs = inputs
         self.log: tuple[Field, ...] = ()  # a traced kernel's last argument
         gpu.load(source)
         # A first guess at the loops in a slice. Adds to one address queue up, and rivals in a CAS retry.
         queue = 100_000 if strategy.retries else 4_000_000
-        self.stride = max(min(1_000_000_000 // max(len(terms), 1), queue // terms.depth), 1)
+        self.stride = max(min(1_000_000_000 // max(inputs.terms, 1), queue // inputs.depth), 1)
 
     def grid(self, launch: Launch, loops: int) -> int:
-        most, terms = _MOST_BLOCKS, self.strategy.terms
+        most = _MOST_BLOCKS
         if self.strategy.retries and not launch.loops_inside:
-            most = max(_RIVALS * len(terms) // (terms.depth * launch.threads), 4)
+            most = max(_RIVALS * self.inputs.terms // (self.inputs.depth * launch.threads), 4)
         return min(launch.blocks * (1 if launch.loops_inside else loops), most, _MOST_BLOCKS)
 
 
 class CudaAdder:
-    def __init__(self, program: Program, start: Array, loops_per_launch: int) -> None:
+    def __init__(self, program: Program, start: Array | None, loops_per_launch: int) -> None:
+        """`start` is each element's loops so far, if there are any."""
         self._program, self._gpu, self._strategy = program, program.gpu, program.strategy
-        self._per_launch = loops_per_launch
+        self._per_launch, self._size = loops_per_launch, program.inputs.size
         self._done = 0
         strategy = self._strategy
-        self._state = self._gpu.upload(self._first_state(start))
-        self._start = self._gpu.upload(start) if strategy.ordered_lanes else 0
-        self.struct: tuple[Field, ...] = (self._state, strategy.terms.size, *strategy.kernel_arguments())
+        first = strategy.state(np.zeros(strategy.terms.size, np.int64) if start is None else start)
+        self.state = self._gpu.zeros((self._rows(len(first)), self._size), first.dtype)
+        if start is not None:
+            self.state.part(0, first.shape, first.dtype).store(first)
+        self._start: Field = 0
+        if strategy.ordered_lanes:
+            self._start = self._gpu.upload(np.zeros(self._size, np.int64) if start is None else start)
+        self.struct: tuple[Field, ...] = (self.state, self._size, *strategy.kernel_arguments())
         self._in_place = isinstance(strategy, RunningSum) and strategy.adds_in_place
-        shape = (strategy.terms.size,)
-        self._output = self._state.row(0) if self._in_place else self._gpu.empty(shape, strategy.format.dtype)
+        self._output = self.state.row(0) if self._in_place else self._gpu.empty((self._size,), strategy.format.dtype)
 
-    def _first_state(self, start: Array) -> Array:
-        return self._strategy.state(start)
+    def _rows(self, of_strategy: int) -> int:
+        return of_strategy
 
     @property
     def stride(self) -> int:
         return min(self._program.stride, self._per_launch * _MOST_LAUNCHES)
 
+    def next_slice(self, left: int) -> int:
+        """Whole launches, where one fits."""
+        loops = min(self.stride, left)
+        return loops - loops % self._per_launch if self._per_launch <= loops < left else loops
+
+    @staticmethod
+    def source_for(strategy: AddingStrategy, launch: Launch | None, *defines: str) -> str:
+        return adding_source(strategy, *((launch.kernel, launch.format) if launch else ("", strategy.format)), *defines)
+
     def _launch(self, loops: int) -> None:
-        program, terms = self._program, self._strategy.terms
+        program = self._program
         log = [program.log] if program.log else []
         if launch := program.launch:
-            arguments = (program.inputs, self.struct, launch.blocks, loops, int(launch.loops_inside))
+            arguments = (program.inputs.fields, self.struct, launch.blocks, loops, int(launch.loops_inside))
             self._gpu.launch(program.source, "add_terms", program.grid(launch, loops), launch.threads, *arguments, *log)
         else:
-            blocks = -(-terms.size * self._strategy.ordered_lanes // _THREADS)
-            ordered: list[Argument] = [self.struct, *program.inputs, self._start, self._done, loops]
+            blocks = -(-self._size * self._strategy.ordered_lanes // _THREADS)
+            ordered: list[Argument] = [self.struct, *program.inputs.fields, self._start, self._done, loops]
             self._gpu.launch(program.source, "add_terms", blocks, _THREADS, *ordered, *log)
         self._done += loops
 
-    def _launch_all(self, loops: int) -> None:
+    def launch(self, loops: int) -> None:
+        """Without waiting."""
         end = self._done + loops
         while self._done < end:
             self._launch(min(end - self._done, self._per_launch - self._done % self._per_launch))
 
-    def _finish(self) -> "Buffer":
+    def finish(self) -> "Buffer":
         if not self._in_place:
-            blocks = -(-self._strategy.terms.size // _THREADS)
+            blocks = -(-self._size // _THREADS)
             self._gpu.launch(self._program.source, "finish", blocks, _THREADS, self.struct, self._output)
         return self._output
 
     def advance(self, loops: int) -> None:
         began = time.perf_counter()
-        self._launch_all(loops)
+        self.launch(loops)
         self._gpu.wait()
         fitting = int(loops * _SLICE_SECONDS / (time.perf_counter() - began))
         if fitting < loops or loops == self._program.stride:
             self._program.stride = max(min(fitting, 4 * loops), 1)
 
     def read(self) -> Array:
-        return self._finish().download()
+        return self.finish().download()
 
     def _snapshot(self) -> "Buffer":
-        return self._state if isinstance(self._strategy, RunningSum) else self._finish()
+        return self.state if isinstance(self._strategy, RunningSum) else self.finish()
 
     def snapshot(self) -> Array:
         return np.atleast_2d(self._snapshot().download())
@@ -126,7 +162,7 @@ class CudaAdder:
         for row in range(loops):
             self._launch(1)
             states.row(row).copy_from(self._snapshot())
-        return states.download().reshape(loops, -1, self._strategy.terms.size)
+        return states.download().reshape(loops, -1, self._size)
 
     def drop(self, elements: Array) -> None:
         """The kernel performs every add, so that what it shows is the real contention."""
@@ -134,40 +170,43 @@ class CudaAdder:
     def whole_run(self, total_loops: int) -> None:
         """Clear, add and finish without waiting, for timing."""
         self._done = 0
-        self._state.fill_bytes(0)
-        self._launch_all(total_loops)
-        self._finish()
+        self.state.fill_bytes(0)
+        self.launch(total_loops)
+        self.finish()
 
 
 class TunedAdder(CudaAdder):
     """`exact` on the scatter and reduction workloads, whose terms lie in arrays."""
 
-    def __init__(self, program: Program, start: Array, loops_per_launch: int) -> None:
+    def __init__(self, program: Program, start: Array | None, loops_per_launch: int) -> None:
         assert isinstance(program.strategy, Exact)
         self._layout, self._kernels = program.strategy.layout, ExactKernels(program.gpu, program.strategy.format)
         self._notes = program.gpu.empty((NOTES_BYTES,), np.dtype(np.uint8))
         super().__init__(program, start, loops_per_launch)
 
-    def _first_state(self, start: Array) -> Array:
-        state = super()._first_state(start)
-        return np.pad(state, ((0, self._kernels.with_staging(self._layout)[0] - len(state)), (0, 0)))
+    def _rows(self, of_strategy: int) -> int:
+        return self._kernels.with_staging(self._layout)[0]
 
     @staticmethod
     def serves(strategy: AddingStrategy, launch: Launch | None) -> bool:
         in_arrays = launch and launch.kernel in ("scatter.cuh", "reduction.cuh") and launch.format == strategy.format
         return isinstance(strategy, Exact) and bool(in_arrays)
 
+    @staticmethod
+    def source_for(strategy: AddingStrategy, launch: Launch | None, *defines: str) -> str:
+        return tuned_source(strategy.format)
+
     def _launch(self, loops: int) -> None:
-        values, *index, _ = self._program.inputs
-        count, size, kernels = len(self._strategy.terms), self._layout.size, self._kernels
+        values, *index, _ = self._program.inputs.fields
+        count, size, kernels = self._program.inputs.terms, self._layout.size, self._kernels
         if index:
             for cells in kernels.passes(count, size):
-                sums = (self._state.address + 8 * cells.start, *self._layout.fields)
+                sums = (self.state.address + 8 * cells.start, *self._layout.fields)
                 kernels.scatter(index[0], values, count, size, cells, sums, self._notes, loops)
         else:
             kernels.sum(values, count, self.struct, loops)
         self._done += loops
 
-    def _finish(self) -> "Buffer":
+    def finish(self) -> "Buffer":
         self._kernels.round(self.struct, self._layout.size, self._output)
         return self._output

@@ -154,6 +154,10 @@ class Device:
         """Its variables will have their first values again when it is next launched."""
         self._modules.pop(cubin, None)
 
+    def held_bytes(self) -> int:
+        """What this process has taken of the GPU's memory, in use or waiting to be used again."""
+        return int(cupy.get_default_memory_pool().total_bytes())
+
     def allocate_exactly(self) -> None:
         """Go without CuPy's pool, in which an overrun lands in other valid memory."""
         cupy.cuda.set_allocator(None)

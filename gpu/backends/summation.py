@@ -10,7 +10,6 @@ from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.threshold import Scan
 from ulpscope.gpu.backends.base import Backend, Launch
 from ulpscope.gpu.backends.cuda import CudaAdder, Program, TunedAdder, median_milliseconds
-from ulpscope.gpu.backends.source import adding_source, tuned_source
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.strategies import adding_strategy
 from ulpscope.gpu.strategies.atomic import Atomic
@@ -21,8 +20,9 @@ from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.work import Progress, Work, relabel
 
 # Up to this many adds a GPU performs every one. Past it, it skips those whose result is proved.
-_GPU_PATIENCE = 25_000_000_000
-_LONGEST_TIMED_SECONDS = 2.0
+GPU_PATIENCE = 25_000_000_000
+LONGEST_TIMED_SECONDS = 2.0
+SPLIT = "A long launch was split into shorter ones, so that it can be cancelled."
 
 
 class Summation:
@@ -49,10 +49,7 @@ class Summation:
 
     @cached_property
     def source(self) -> str:
-        if self._adder_type is TunedAdder:
-            return tuned_source(self.strategy.format)
-        kernel, fmt = (self.launch.kernel, self.launch.format) if self.launch else ("", self.strategy.format)
-        return adding_source(self.strategy, kernel, fmt, *["COUNT_ADDS"] * self._counting)
+        return self._adder_type.source_for(self.strategy, self.launch, *["COUNT_ADDS"] * self._counting)
 
     @cached_property
     def _program(self) -> Program:
@@ -67,7 +64,7 @@ class Summation:
     def run(self, rng: np.random.Generator) -> Work[Array]:
         strategy, total = self.strategy, self.total_loops
         terms, gpu = strategy.terms, self.backend.gpu
-        may_skip = not gpu or total * max(len(terms), 1000) > _GPU_PATIENCE
+        may_skip = not gpu or total * max(len(terms), 1000) > GPU_PATIENCE
         start = min(int(strategy.guaranteed.min()), total) if may_skip else 0
         if gpu:  # what is shown as a GPU's result has been through its kernel
             start = max(min(start, total - max(1_000_000 // max(len(terms), 1000), 1)), 0)
@@ -81,9 +78,7 @@ class Summation:
 
         per_launch = self.loops_per_launch
         while done < total:
-            loops = min(adder.stride, total - done)
-            if gpu and per_launch <= loops < total - done:
-                loops -= loops % per_launch
+            loops = adder.next_slice(total - done) if isinstance(adder, CudaAdder) else min(adder.stride, total - done)
             self.split |= bool(gpu) and loops < min(per_launch, total - start)
             began = time.perf_counter()
             adder.advance(loops)
@@ -102,20 +97,20 @@ class Summation:
     def notes(self) -> list[str]:
         """What was done differently from the launches asked for, where the user would not assume it."""
         notes = self.strategy.notes()
-        if self.skipped_loops * (1 if self.backend.gpu else len(self.strategy.terms) / _GPU_PATIENCE) >= 1:
+        if self.skipped_loops * (1 if self.backend.gpu else len(self.strategy.terms) / GPU_PATIENCE) >= 1:
             notes.append(f"Skipped the exact part: the first {self.skipped_loops:,} loops are proved, not run.")
         if self.stopped_at:
             notes.append(f"Stopped after {self.stopped_at:,} loops, when no further add could change a sum.")
         if self.split:
-            notes.append("A long launch was split into shorter ones, so that it can be cancelled.")
+            notes.append(SPLIT)
         return notes
 
     def kernel_milliseconds(self) -> float | None:
         """The GPU's time for a whole run, with nothing skipped or split. None if that would take too long."""
         gpu, terms = self.backend.gpu, self.strategy.terms
-        if not gpu or self.skipped_loops or self.stopped_at or self.seconds > _LONGEST_TIMED_SECONDS:
+        if not gpu or self.skipped_loops or self.stopped_at or self.seconds > LONGEST_TIMED_SECONDS:
             return None
-        adder = self._adder_type(self._program, np.zeros(terms.size, np.int64), self.loops_per_launch)
+        adder = self._adder_type(self._program, None, self.loops_per_launch)
         adding = median_milliseconds(gpu, lambda: adder.whole_run(self.total_loops))
         return adding + (median_milliseconds(gpu, gpu.grouping(terms.index, terms.values)) if self._sorts else 0)
 

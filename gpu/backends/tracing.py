@@ -6,11 +6,12 @@ import numpy as np
 
 from ulpscope.gpu.analysis.history import MOST_ADDS, History, Log, recover, running_sums
 from ulpscope.gpu.backends.base import Launch
-from ulpscope.gpu.backends.cuda import CudaAdder, Program
+from ulpscope.gpu.backends.cuda import CudaAdder, Inputs, Program
 from ulpscope.gpu.backends.source import adding_source
 from ulpscope.gpu.backends.summation import Summation
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array, Format
+from ulpscope.gpu.strategies.base import AddingStrategy
 from ulpscope.gpu.strategies.running import RunningSum
 from ulpscope.gpu.terms import WARP
 from ulpscope.gpu.work import Progress, Work
@@ -36,24 +37,43 @@ class DeviceLog:
         return count, [column.download()[:count] for column in self._columns]
 
 
-def _on_gpu(
-    gpu: "Device", summation: Summation, strategy: RunningSum, launch: Launch, element: int, loops: int
-) -> Work[Log]:
-    register, size = strategy.accumulator, strategy.terms.size
-    per_loop = int(strategy.terms.counts[element])
+def _traceable(strategy: AddingStrategy) -> RunningSum:
+    if strategy.no_history:
+        raise InputError(
+            f"{strategy.name} has no add history: {strategy.no_history}. Try atomic, cas, racy, wide or serial."
+        )
+    assert isinstance(strategy, RunningSum)
+    return strategy
+
+
+def _loops_that_fit(total_loops: int, per_loop: int) -> int:
+    """Only as many loops are run as a history can hold."""
+    return min(total_loops, max(MOST_ADDS // per_loop, 1)) if per_loop else 1
+
+
+def trace_on_gpu(
+    gpu: "Device",
+    strategy: AddingStrategy,
+    launch: Launch,
+    inputs: Inputs | None,
+    element: int,
+    per_loop: int,  # the element's terms
+    total_loops: int,
+    loops_per_launch: int,
+) -> Work[History]:
+    register, loops = _traceable(strategy).accumulator, _loops_that_fit(total_loops, per_loop)
     log = DeviceLog(gpu, register.format, min(per_loop * loops, MOST_ADDS))
-    program = Program(gpu, strategy, adding_source(strategy, launch.kernel, launch.format, "TRACE"), launch)
+    program = Program(gpu, strategy, adding_source(strategy, launch.kernel, launch.format, "TRACE"), launch, inputs)
     program.log = (element, *log.fields)
-    adder, done = CudaAdder(program, np.zeros(size, np.int64), summation.loops_per_launch), 0
+    adder, done = CudaAdder(program, None, loops_per_launch), 0
     while done < loops:
         adder.advance(step := min(adder.stride, loops - done))
         done += step
         yield Progress("Tracing", done / loops)
     count, (threads, terms, before) = log.download()
-    result, start = adder.snapshot()[0, element : element + 1], np.zeros(1, register.format.dtype)
-    return Log(
-        threads, terms, before, start, result, per_loop * strategy.total_loops, register.flushes, count > MOST_ADDS
-    )
+    result, start = adder.snapshot()[0, element : element + 1].copy(), np.zeros(1, register.format.dtype)
+    found = Log(threads, terms, before, start, result, per_loop * total_loops, register.flushes, count > MOST_ADDS)
+    return (yield from recover(found, strategy.format, order_known=bool(strategy.ordered_lanes)))
 
 
 def _modelled(strategy: RunningSum, launch: Launch, element: int, loops: int, rng: np.random.Generator) -> Log:
@@ -79,17 +99,10 @@ def _modelled(strategy: RunningSum, launch: Launch, element: int, loops: int, rn
 
 
 def trace(summation: Summation, element: int, rng: np.random.Generator) -> Work[History]:
-    """Only as many loops are run as a history can hold."""
-    strategy, launch, gpu = summation.strategy, summation.launch, summation.backend.gpu
-    if strategy.no_history:
-        raise InputError(
-            f"{strategy.name} has no add history: {strategy.no_history}. Try atomic, cas, racy, wide or serial."
-        )
-    assert isinstance(strategy, RunningSum) and launch
-    per_loop = int(strategy.terms.counts[element])
-    loops = min(strategy.total_loops, max(MOST_ADDS // per_loop, 1)) if per_loop else 1
+    strategy, launch, gpu = _traceable(summation.strategy), summation.launch, summation.backend.gpu
+    assert launch
+    per_loop, total = int(strategy.terms.counts[element]), strategy.total_loops
     if gpu:
-        log = yield from _on_gpu(gpu, summation, strategy, launch, element, loops)
-    else:
-        log = _modelled(strategy, launch, element, loops, rng)
-    return (yield from recover(log, strategy.format, order_known=not gpu or bool(strategy.ordered_lanes)))
+        return trace_on_gpu(gpu, strategy, launch, None, element, per_loop, total, summation.loops_per_launch)
+    log = _modelled(strategy, launch, element, _loops_that_fit(total, per_loop), rng)
+    return recover(log, strategy.format, order_known=True)

@@ -13,6 +13,7 @@ import psutil
 from ulpscope.gpu.backends.choose import driver_version, probe
 from ulpscope.gpu.bench.jobs import GROUPS
 from ulpscope.gpu.bench.results import Group, LeftOut, Results, Row
+from ulpscope.gpu.bench.scaling import scaling
 from ulpscope.gpu.errors import InputError, UlpscopeError
 from ulpscope.gpu.words import counted
 
@@ -39,7 +40,7 @@ def _versions() -> dict[str, str | None]:
 
 def bench(names: Sequence[str], as_json: bool, more: Mapping[str, Group] | None = None) -> int:
     """Run the groups named, or all. `more` are groups from outside this package. A missed goal is no failure."""
-    groups = {**GROUPS, **(more or {})}
+    groups = {**GROUPS, "scaling": scaling, **(more or {})}
     if unknown := [name for name in names if name not in groups]:
         raise InputError(f"There is no group of benchmarks called {unknown[0]!r}. Allowed: {', '.join(groups)}.")
     found: list[Row | LeftOut] = []

@@ -1,113 +1,103 @@
-"""The engine's state: which work is due, and when a frame is worth sending. One thread calls it."""
+"""The engine's state: which request is being worked on, and when a frame is worth sending. One thread calls it."""
 
+import copy
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-from ulpscope.gpu.analysis.history import History
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
-from ulpscope.gpu.analysis.outputs import SumOutput
-from ulpscope.gpu.analysis.steps import Traced, around, outline
-from ulpscope.gpu.board import compare_strategies
-from ulpscope.gpu.case import Case
+from ulpscope.gpu.analysis.steps import around
+from ulpscope.gpu.backends.warming import Warmer
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.courier import Courier, contents
 from ulpscope.gpu.engine.frames import make_frame, reading, shown_output, unfinished_output
+from ulpscope.gpu.engine.job import Job, Send, Task
 from ulpscope.gpu.engine.opening import investigate, read_subject
 from ulpscope.gpu.errors import DeviceError, InputError, TimeLimitError, UlpscopeError
-from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.foresight import likely_sources
 from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.recording.extras import Extras
 from ulpscope.gpu.recording.reading import Recorded
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.kernel import sanitizer
 from ulpscope.gpu.study import Cache, Study
-from ulpscope.gpu.work import Progress, Work
+from ulpscope.gpu.work import Work
 
 # All in seconds.
-_HEAD_START = 0.15  # a first frame waits this long for the runs, so that quick answers arrive whole
-_SCAN_HEAD_START = 0.03
-_LIVE_PERIOD = 1 / 30
+_HEAD_START = 0.006  # a first frame waits this long for the other runs and the findings, or twice that for run 2
+_INQUIRY_HEAD_START = 0.15  # nobody drags a slider through files, so their answer may as well arrive whole
+_LIVE_PERIOD, _GPU_LIVE_PERIOD = 1 / 30, 1 / 72
 _PROGRESS_PERIOD = 0.1
 
 
-@dataclass
-class _Task:
-    work: Work[object]
-    awaited: bool = True  # the request is not complete without it
-    spent: float = 0.0
-    began: float = field(default_factory=time.monotonic)
-    progress: Progress | None = None
-
-
-@dataclass
-class _Job:
-    """A request and the work on it."""
-
-    start: m.Start
-    study: Investigation
-    wanted_runs: int
-    tasks: dict[str, _Task] = field(default_factory=dict)
-    began: float = field(default_factory=time.monotonic)
-    scan_started: bool = False
-    stopped: bool = False
-    unfinished: SumOutput | None = None
-    histories: tuple[History, ...] = ()
-    extras: Extras = field(default_factory=Extras)  # the board and the latest trace, for saving
-
-
 class Session:
-    def __init__(self, send: Callable[[m.ToWindow], None]) -> None:
-        self._send = send
-        self._cache = Cache()
-        self._job: _Job | None = None
-        self._shown: _Job | None = None  # what the window has, which outlives a request that fails
-        self._number = 0
+    def __init__(self, send: Send, frames_ahead: int = 1) -> None:
+        """`frames_ahead` may be on their way at once. With two, one is made while the other is painted."""
+        self._send, self._frames_ahead = send, frames_ahead
+        self._cache, self._warmer, self._courier = Cache(), Warmer(), Courier(send)
+        self._latest = m.Start(0)
+        self._resumable = False  # the latest request was dropped before it had a job
+        self._job: Job | None = None
+        self._shown: Job | None = None  # what the window has, which outlives a request that fails
+        self._frame: m.Frame | None = None
         self._view = m.View()
         self._live = False
-        self._window_ready = True
-        self._changed = False
-        self._last_run = self._last_progress = 0.0
+        self._undrawn = 0
+        self._next_run = self._last_progress = 0.0
         self._status = m.Status(0, "")
         self._aside: Work[None] | None = None  # work that needs no job, as a kernel that faults leaves none
-        self._courier = Courier(send)
         self.broken = False
+
+    def can_be_left(self, for_cancel: bool) -> bool:
+        """Whether nothing that the user still wants is lost if its slice is never waited for. Any thread may ask."""
+        return not self._courier.packing and not (for_cancel and self._job and self._job is self._shown)
+
+    def successor(self, for_cancel: bool) -> "Session":
+        """A session with all that the slice in progress cannot be changing. Another thread calls this."""
+        heir, job = copy.copy(self), self._job
+        heir._cache = self._cache.copy(with_scan=not job or (job.scan_started and "scan" not in job.tasks))
+        heir._job, heir._aside, heir._undrawn, heir._resumable = None, None, 0, for_cancel
+        heir._shown = None if heir._shown is job else heir._shown
+        return heir
+
+    @property
+    def idle_status(self) -> m.Status:
+        return m.Status(self._latest.number, "")
 
     def handle(self, message: m.ToEngine) -> None:
         with self._reporting():
+            job = self._job
+            if self._resumable and (isinstance(message, m.Step) or message == m.Play(True)):
+                self._start(self._latest)
             match message:
                 case m.Start():
                     self._start(message)
                 case m.View():
-                    self._view, self._changed = message, True
+                    self._view = message
+                    if viewed := job or self._shown:
+                        viewed.changed = True
                 case m.Drawn():
-                    self._window_ready = True
+                    self._undrawn = max(self._undrawn - 1, 0)
                 case m.Probe() if self._shown:
                     output = self._shown.unfinished or shown_output(self._shown.study, self._view)
                     if found := reading(output, self._view, message.element):
                         self._send(found)
                 case m.Play():
                     self._live = message.live
-                    if self._job and message.live:
-                        self._job.stopped = False
-                case m.Step() if self._job:
-                    self._job.wanted_runs = max(self._job.wanted_runs, self._job.study.runs) + 1
-                    self._job.stopped = False
+                    if job and message.live:
+                        job.stopped = False
+                case m.Step() if job:
+                    job.wanted_runs, job.stopped = max(job.wanted_runs, job.study.runs) + 1, False
                 case m.Cancel():
-                    self._aside = None
-                    self._courier.cancel()
-                    if self._job:
-                        self._stop(self._job)
-                        self._job.study.interrupt()
-                        self._changed = True
+                    self._cancel()
                 case m.Sanitize():
                     self._aside = self._sanitize(message.launch)
-                case m.Rank() if self._job:
-                    self._job.tasks["board"] = _Task(self._rank(self._job))
-                case m.Trace() if self._job and self._job.study.outputs:
-                    self._job.tasks["trace"] = _Task(self._trace(self._job, message.element))
+                case m.Rank() if job:
+                    job.rank(self._cache, self._send)
+                case m.Trace() if job and job.study.outputs:
+                    job.trace(shown_output(job.study, self._view).name, message.element, self._send)
                 case m.Seek() if self._shown and self._shown.histories:
                     self._send(around(self._shown.histories, message.step))
                 case m.Export():
@@ -116,122 +106,32 @@ class Session:
                     self._courier.taken(message.ticket)
 
     def _start(self, start: m.Start) -> None:
-        self._number, self._aside = start.number, None
-        self._abandon()
+        self._latest, self._aside, self._resumable, began = start, None, False, time.monotonic()
+        self.close()
         self._report(m.Status(start.number, "Preparing"))
         start, recorded, opened = read_subject(start)
         if opened:
             self._send(opened)
-        study = recorded or investigate(start, self._cache)
-        self._job = job = _Job(start, study, study.wanted_runs)
-        if isinstance(study, Recorded):
-            job.extras, self._changed = study.extras, True
-            if job.extras.board:
-                self._send(m.Ranked(start.number, job.extras.board))
-        elif self._shown and start.keeps_board_of(self._shown.start) and not isinstance(self._shown.study, Recorded):
-            job.extras.board = self._shown.extras.board
+        self._job = job = Job(start, recorded or investigate(start, self._cache), began)
+        if recorded and job.extras.board:
+            self._send(m.Ranked(start.number, job.extras.board))
+        shown = self._shown
+        if not recorded and shown and start.keeps_board_of(shown.start) and not isinstance(shown.study, Recorded):
+            job.extras.board = shown.extras.board
 
-    def _export(self, wish: m.Export, job: _Job | None) -> None:
+    def _cancel(self) -> None:
+        self._aside = None
+        self._courier.cancel()
+        if job := self._job:
+            job.stop()
+            job.study.interrupt()
+            job.changed = True
+        self._report(self.idle_status)
+
+    def _export(self, wish: m.Export, job: Job | None) -> None:
         subject = (job and (job.start.request or job.start.inquiry)) or Inquiry()
         extras = replace(job.extras if job else Extras(), view=self._view)
         self._courier.begin(wish.ticket, contents(wish, job.study if job else None, subject, extras, job is self._job))
-
-    def _abandon(self) -> None:
-        """End the work, and any process of the user's. What is on the screen can still be looked at."""
-        job, self._job = self._job, None
-        if job:
-            self._stop(job)
-            job.study.close()
-
-    def work(self) -> float | None:
-        """Do one slice. Returns how long to wait for messages before the next; None is for ever."""
-        with self._reporting():
-            if self._courier.packing or self._aside:
-                if self._aside and not self._courier.packing:
-                    progress = next(self._aside, None)
-                    self._aside = self._aside if progress else None
-                else:
-                    progress = self._courier.pack()
-                self._report(
-                    m.Status(self._number, progress.task, progress.fraction) if progress else m.Status(self._number, "")
-                )
-                return 0
-            if job := self._job:
-                self._plan(job)
-                if job.tasks:
-                    self._step(job)
-                    self._plan(job)
-            self._publish(job or self._shown)
-            if job and job.tasks:
-                return 0
-            if job and self._live and not job.stopped and not job.study.exhausted and self._window_ready:
-                return max(self._last_run + _LIVE_PERIOD - time.monotonic(), 0)
-        return None
-
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            study, self._changed, self._aside = self._job and self._job.study, False, None
-            self._abandon()
-            stuck = isinstance(error, TimeLimitError) and isinstance(study, Study) and bool(study.backend.gpu)
-            self.broken = stuck or isinstance(error, DeviceError)
-            message = str(error)
-            if isinstance(error, MemoryError):
-                message = "This does not fit in memory. Choose a smaller size."
-            elif not isinstance(error, UlpscopeError):
-                traceback.print_exc()
-                message = f"A bug in ulpscope: {type(error).__name__}: {error}"
-            self._report(m.Status(self._number, ""))
-            self._send(m.Failure(self._number, message, self.broken))
-
-    @staticmethod
-    def _stop(job: _Job) -> None:
-        job.tasks.clear()
-        job.stopped, job.scan_started, job.wanted_runs = True, False, job.study.runs
-
-    def _plan(self, job: _Job) -> None:
-        study, now = job.study, time.monotonic()
-        if job.stopped:
-            return
-        if "runs" not in job.tasks and not study.exhausted:
-            owed = study.runs < job.wanted_runs
-            due = self._window_ready and not self._changed and now >= self._last_run + _LIVE_PERIOD
-            if owed or (self._live and due):
-                self._last_run = now
-                job.tasks["runs"] = _Task(self._runs(job, max(job.wanted_runs, study.runs + 1)), awaited=owed)
-        if sums := study.sums:
-            if not job.scan_started:
-                job.scan_started = True
-                job.tasks["scan"] = _Task(study.scan())
-            if MISSING_ADDS in self._view.modes and sums.can_count and sums.missing_total is None:
-                job.tasks.setdefault("count", _Task(sums.count_adds()))
-
-    def _runs(self, job: _Job, until: int) -> Work[None]:
-        study = job.study
-        first, judged = study.runs, time.monotonic()
-        while study.runs < until and not study.exhausted:
-            for progress in study.add_run():
-                fraction = (study.runs - first + progress.fraction) / (until - first)
-                yield Progress(f"Run {study.runs + 1:,} of {until:,}", fraction, progress.loops, progress.peek)
-            job.unfinished, self._changed = None, True
-            if study.runs == until or study.exhausted or time.monotonic() - judged > 2 * _HEAD_START:
-                for progress in study.diagnose():
-                    yield Progress(progress.task, (study.runs - first) / (until - first))
-                judged, self._changed = time.monotonic(), True
-            if study.runs < until:
-                yield Progress(f"Run {study.runs + 1:,} of {until:,}", (study.runs - first) / (until - first))
-
-    def _rank(self, job: _Job) -> Work[None]:
-        study = job.study
-        if isinstance(study, Study | Case):
-            work = study.rank() if isinstance(study, Case) else compare_strategies(study.request, self._cache)
-            job.extras.board = yield from work
-        if job.extras.board:
-            self._send(m.Ranked(job.start.number, job.extras.board))
-        else:
-            self._send(m.Failure(job.start.number, "The strategy board is not in this recording.", False))
 
     def _sanitize(self, launch: KernelLaunch) -> Work[None]:
         try:
@@ -239,63 +139,98 @@ class Session:
         except InputError as error:
             self._send(m.Sanitized((str(error),)))
 
-    def _trace(self, job: _Job, element: int) -> Work[None]:
-        try:
-            name = shown_output(job.study, self._view).name
-            job.histories = yield from job.study.histories(name, element)
-            if not isinstance(job.study, Recorded):
-                job.extras.traces = {(name, element): job.histories}
-            self._send(outline(job.start.number, element, job.study.report().label, *job.histories))
-        except InputError as error:  # having no history is an answer, not a failure
-            self._send(Traced(job.start.number, element, str(error)))
+    def close(self) -> None:
+        """End the work, and any process of the user's. What is on the screen can still be looked at."""
+        job, self._job = self._job, None
+        if job:
+            job.stop()
+            job.study.close()
+            job.changed = False
 
-    def _step(self, job: _Job) -> None:
-        """Tasks share the time evenly, except that a new request's runs go first."""
-        began = time.monotonic()
-        if "runs" in job.tasks and began - job.began < _HEAD_START:
-            name = "runs"
+    def work(self) -> float | None:
+        """Do one slice. Returns how long to wait for messages before the next; None is for ever."""
+        with self._reporting():
+            if self._courier.packing or self._aside:
+                self._work_aside()
+                return 0
+            if job := self._job:
+                self._plan(job)
+                if job.tasks:
+                    job.step()
+                    self._plan(job)
+            if viewed := job or self._shown:
+                self._publish(viewed)
+            if job and job.tasks:
+                return 0
+            if job and self._wants_run(job):
+                return max(self._next_run - time.monotonic(), 0)
+        return None
+
+    def _work_aside(self) -> None:
+        if self._aside and not self._courier.packing:
+            progress = next(self._aside, None)
+            self._aside = self._aside if progress else None
         else:
-            name = min(job.tasks, key=lambda key: job.tasks[key].spent)
-        task = job.tasks[name]
+            progress = self._courier.pack()
+        self._report(m.Status(self._latest.number, progress.task, progress.fraction) if progress else self.idle_status)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            task.progress = next(task.work)
-        except StopIteration:
-            del job.tasks[name]
-            self._changed = True
-        task.spent += time.monotonic() - began
+            yield
+        except Exception as error:
+            stuck = isinstance(error, TimeLimitError) and bool(self._job and self._job.on_gpu)
+            self.broken, self._aside = stuck or isinstance(error, DeviceError), None
+            self.close()
+            if self._shown:
+                self._shown.changed = False  # in case it was its frame that failed
+            message = str(error)
+            if isinstance(error, MemoryError):
+                message = "This does not fit in memory. Choose a smaller size."
+            elif not isinstance(error, UlpscopeError):
+                traceback.print_exc()
+                message = f"A bug in ulpscope: {type(error).__name__}: {error}"
+            self._report(self.idle_status)
+            self._send(m.Failure(self._latest.number, message, self.broken))
 
-    def _publish(self, job: _Job | None) -> None:
-        if job is None:
-            return
-        now = time.monotonic()
-        awaited = [job.tasks[name] for name in ("trace", "board", "count", "runs", "scan") if name in job.tasks]
-        awaited = [task for task in awaited if task.awaited or now - task.began > 1]
-        if job is not self._shown and awaited:
-            scan = job.tasks.get("scan")
-            waiting = "runs" in job.tasks or (scan is not None and scan.spent < _SCAN_HEAD_START)
-            if waiting and now - job.began < _HEAD_START:
+    def _wants_run(self, job: Job) -> bool:
+        """Each live run gets a frame of its own, so the next waits until that has been sent."""
+        return self._live and job.can_run and not (job.changed and job.study.runs)
+
+    def _plan(self, job: Job) -> None:
+        job.plan(count_adds=MISSING_ADDS in self._view.modes)
+        if self._wants_run(job) and (now := time.monotonic()) >= self._next_run:
+            period = _GPU_LIVE_PERIOD if job.on_gpu else _LIVE_PERIOD
+            self._next_run = max(self._next_run + period, now + period / 2)
+            job.add_live_run()
+
+    def _publish(self, job: Job) -> None:
+        now, task = time.monotonic(), job.foremost()
+        if task and job is not self._shown:
+            head_start = _HEAD_START if job.start.request else _INQUIRY_HEAD_START
+            if now - job.began < head_start * (1 if job.study.runs > 1 else 2):
                 return
-        if awaited and now - self._last_progress > _PROGRESS_PERIOD:
+        if task and now - max(self._last_progress, job.began) > _PROGRESS_PERIOD:
             self._last_progress = now
-            self._show_progress(job, awaited[0], now)
-        elif not awaited and job is self._job:
-            self._report(m.Status(job.start.number, ""))
-        if self._changed and self._window_ready and (job.study.runs or job.unfinished):
-            complete = not any(task.awaited for task in job.tasks.values())
-            self._send(make_frame(job.start, job.study, self._view, complete, job.unfinished))
-            self._shown, self._changed, self._window_ready = job, False, False
+            self._show_progress(job, task)
+        elif not task and job is self._job:
+            self._report(self.idle_status)
+        if job.changed and self._undrawn < self._frames_ahead and (job.study.runs or job.unfinished):
+            self._frame = make_frame(job.start, job.study, self._view, job.complete, job.unfinished, self._frame)
+            self._send(self._frame)
+            if job is not self._shown and isinstance(study := job.study, Study) and (gpu := study.backend.gpu):
+                self._warmer.wish(likely_sources(study.request.experiment), gpu.architecture)
+            self._shown, job.changed = job, False
+            self._undrawn += 1
 
-    def _show_progress(self, job: _Job, task: _Task, now: float) -> None:
+    def _show_progress(self, job: Job, task: Task) -> None:
         if progress := task.progress:
-            elapsed = now - task.began
-            left = (
-                elapsed * (1 - progress.fraction) / progress.fraction if progress.fraction and elapsed > 0.5 else None
-            )
-            self._report(m.Status(job.start.number, progress.task, float(progress.fraction), left))
+            self._report(m.Status(job.start.number, progress.task, float(progress.fraction), task.seconds_left))
         runs = job.tasks.get("runs")
-        if not job.study.runs and runs and runs.progress and self._window_ready:
+        if not job.study.runs and runs and runs.progress and not self._undrawn:
             job.unfinished = unfinished_output(job.study, runs.progress) or job.unfinished
-        self._changed |= "scan" in job.tasks or job.unfinished is not None
+        more_runs = bool(runs and runs.awaited and self._frame and job.study.runs > self._frame.runs)
+        job.changed |= "scan" in job.tasks or job.unfinished is not None or more_runs
 
     def _report(self, status: m.Status) -> None:
         if status != self._status:

@@ -1,26 +1,25 @@
 """Runs a strategy's kernel over terms that exist only on the GPU."""
 
 import time
+from copy import copy
 from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ulpscope.gpu.analysis.exact import ExactSum
-from ulpscope.gpu.backends.source import adding_source
+from ulpscope.gpu.backends.cuda import CudaAdder, Program, TunedAdder
 from ulpscope.gpu.formats import DTYPES, Format
 from ulpscope.gpu.resident.sums import DeviceSums
 from ulpscope.gpu.strategies import adding_strategy, strategies
 from ulpscope.gpu.strategies.base import AddingStrategy
+from ulpscope.gpu.strategies.exact import Exact, exact_layout
 from ulpscope.gpu.strategies.running import RunningSum
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.work import Progress, Work
 
 if TYPE_CHECKING:
     from ulpscope.gpu.backends.device import Buffer
-
-_SLICE_SECONDS = 0.06
-_MOST_LAUNCHES = 2000  # per slice
 
 
 @cache
@@ -32,64 +31,37 @@ def described(name: str, fmt: Format) -> AddingStrategy:
 def can_add(name: str, fmt: Format) -> bool:
     """The others need the terms grouped by element, or a scale fitted to them, and so need them on the host."""
     kind = strategies()[name]
-    return fmt.is_float and issubclass(kind, RunningSum) and not kind.ordered_lanes and not kind.parameters
+    return fmt.is_float and issubclass(kind, RunningSum | Exact) and not kind.ordered_lanes and not kind.parameters
 
 
 class Adding:
     def __init__(self, sums: DeviceSums, name: str, counting: bool = False) -> None:
         self.sums, self.strategy = sums, described(name, DTYPES["int64"] if counting else sums.format)
-        self.source = adding_source(self.strategy, sums.launch.kernel, sums.format, *["COUNT_ADDS"] * counting)
+        if isinstance(self.strategy, Exact):
+            self.strategy = copy(self.strategy)
+            self.strategy.layout = exact_layout(sums.format, sums.size, sums.low, sums.top)
+        self._adder_type = TunedAdder if TunedAdder.serves(self.strategy, sums.launch) else CudaAdder
+        self.source = self._adder_type.source_for(self.strategy, sums.launch, *["COUNT_ADDS"] * counting)
+        self._program = Program(sums.gpu, self.strategy, self.source, sums.launch, sums.inputs)
         self.split = False  # a launch was cut into shorter ones
         self.seconds = 0.0  # spent adding in the latest run
-        queue = 100_000 if self.strategy.retries else 4_000_000
-        self._stride = max(min(1_000_000_000 // max(sums.terms, 1), queue // sums.depth), 1)
 
-    def cleared(self) -> "Buffer":
-        assert isinstance(self.strategy, RunningSum)
-        return self.sums.gpu.zeros((self.sums.size,), self.strategy.accumulator.format.dtype)
-
-    def launch(self, state: "Buffer", loops: int) -> None:
-        sums, launch = self.sums, self.sums.launch
-        most = 1 << 20
-        if self.strategy.retries and not launch.loops_inside:
-            most = min(max(64 * sums.terms // (sums.depth * launch.threads), 4), most)
-        grid = min(launch.blocks * (1 if launch.loops_inside else loops), most)
-        arguments = (sums.inputs, (state, sums.size), launch.blocks, loops, int(launch.loops_inside))
-        sums.gpu.launch(self.source, "add_terms", grid, launch.threads, *arguments)
-
-    def result(self, state: "Buffer") -> "Buffer":
-        if isinstance(self.strategy, RunningSum) and self.strategy.adds_in_place:
-            return state
-        sums = self.sums
-        output = sums.gpu.empty((sums.size,), self.strategy.format.dtype)
-        sums.gpu.launch(self.source, "finish", -(-sums.size // 128), 128, (state, sums.size), output)
-        return output
+    def adder(self, loops_per_launch: int) -> CudaAdder:
+        return self._adder_type(self._program, None, loops_per_launch)
 
     def extra_bytes(self) -> int:
-        return self.strategy.extra_bytes() * self.sums.size
-
-    def whole_run(self, loops: int, launches: int) -> None:
-        """Clear, add and finish without waiting, for timing."""
-        state = self.cleared()
-        for _ in range(launches):
-            self.launch(state, loops)
-        self.result(state)
+        return self.strategy.extra_bytes() * (1 if isinstance(self.strategy, Exact) else self.sums.size)
 
     def run(self, total: int, per_launch: int) -> "Work[Buffer]":
         """Every add is performed."""
-        state, done, self.seconds = self.cleared(), 0, 0.0
+        adder, done, self.seconds = self.adder(per_launch), 0, 0.0
         while done < total:
-            loops = min(self._stride, per_launch * _MOST_LAUNCHES, total - done)
-            if per_launch <= loops < total - done:
-                loops -= loops % per_launch
+            loops = adder.next_slice(total - done)
             self.split |= loops < per_launch
-            began, end = time.perf_counter(), done + loops
-            while done < end:
-                self.launch(state, step := min(end - done, per_launch - done % per_launch))
-                done += step
-            self.sums.gpu.wait()
-            self.seconds += (spent := time.perf_counter() - began)
-            self._stride = max(min(int(loops * _SLICE_SECONDS / spent), 4 * max(loops, self._stride // 4)), 1)
+            began = time.perf_counter()
+            adder.advance(loops)
+            self.seconds += time.perf_counter() - began
+            done += loops
             if done < total:
-                yield Progress("Adding", done / total, done, lambda: self.result(state).download())
-        return self.result(state)
+                yield Progress("Adding", done / total, done, adder.read)
+        return adder.finish()

@@ -118,7 +118,7 @@ class ResidentOutput(SumOutput):
 
     def excerpt(self, elements: Array, problem: Problem | None = None) -> SumOutput:
         """A few of the elements as an ordinary output on the host."""
-        problem = problem or Problem(ExactSum(self._sums.terms_of(elements)), self._accumulator, self._loops)
+        problem = problem or Problem(self._sums.exact_of(elements), self._accumulator, self._loops)
         part = SumOutput(self.name, problem, self.replay)
         part.stats = self.stats.excerpt(elements, problem.answer)
         part.scan = self.scan.excerpt(elements) if self.scan else None
@@ -132,7 +132,7 @@ class ResidentOutput(SumOutput):
         return self.excerpt(everything, Problem(ExactSum(terms), self._accumulator, self._loops))
 
     def element(self, element: int) -> SumOutput:
-        """The pinned element and the one under the pointer are read for every frame, so their terms are kept."""
+        """The pinned element and the one under the pointer are read for every frame, so their answers are kept."""
         part = self.excerpt(np.array([element]), self._problems.pop(element, None))
         self._problems = dict(list(self._problems.items())[-1:]) | {element: part.problem}
         return part

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import MAX_ADDS, NEVER
-from ulpscope.gpu.analysis.threshold import Earliest, Scan
+from ulpscope.gpu.analysis.threshold import SLICE_SECONDS, Earliest, Scan
+from ulpscope.gpu.backends.cuda import CudaAdder
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.resident.adding import Adding
 from ulpscope.gpu.resident.kernels import as_word, downloaded, least
@@ -15,9 +16,9 @@ from ulpscope.gpu.strategies.base import Guarantee
 from ulpscope.gpu.strategies.running import RunningSum
 
 if TYPE_CHECKING:
-    from ulpscope.gpu.backends.device import Buffer, Field
+    from ulpscope.gpu.backends.device import Field
 
-_SLICE_SECONDS = 0.002
+_MANY_TERMS = 4_000_000
 _COST = 1 / 32  # of an add, against one in NumPy
 
 
@@ -48,7 +49,7 @@ class DeviceScan(Scan):
             len(self._points),
             as_word(tolerance),
         )
-        self._states: list[Buffer] = []
+        self._adders: list[CudaAdder] = []
         self._wanted_runs, self._turn = runs if strategy.guarantee is Guarantee.NONE else 1, 0
         self._pending = self._unsettled = True
         self._next_point = 0  # of the curve, once no sum can move
@@ -60,19 +61,21 @@ class DeviceScan(Scan):
     def _slice(self, most: int) -> None:
         """A turn is one loop of one run, so a slice can end in the middle of a step."""
         began, last = time.perf_counter(), self._steps + most
-        while self._steps < last and not self._final and time.perf_counter() - began < _SLICE_SECONDS:
+        while self._steps < last and not self._final and time.perf_counter() - began < SLICE_SECONDS:
             if self._unsettled or self._turn:
                 self._take_turn()
             else:
                 self._extend_curve()
-            self._worst = self._distances.download()
+        self._worst = self._distances.download()
 
     def _take_turn(self) -> None:
         sums, strategy = self._sums_on_gpu, self._adding.strategy
-        while len(self._states) < self._wanted_runs and not self._steps:
-            self._states.append(sums.gpu.empty(self._previous.shape, self._previous.dtype))
-            self._states[-1].copy_from(self._previous)
-        self._adding.launch(state := self._states[self._turn], 1)
+        if not self._adders:
+            self._adders = [self._adding.adder(1) for _ in range(self._wanted_runs)]
+            for adder in self._adders:
+                adder.state.row(0).copy_from(self._previous)
+        self._adders[self._turn].launch(1)
+        state = self._adders[self._turn].state
         absorbing_settles = int(type(strategy).settled is RunningSum.settled)
         arguments = (sums.struct, self.struct, state, self._steps + 1, int(not self._turn), absorbing_settles)
         if self._turn:
@@ -81,11 +84,14 @@ class DeviceScan(Scan):
             pending, unsettled, overflow = self._kernels.find(3, sums.size, "watch_scan", *arguments)
             self._unsettled, self._first_infinity = bool(unsettled), least(overflow) or NEVER
             if not pending:  # the other runs only help to find first losses
-                del self._states[1:]
-        self._turn = (self._turn + 1) % len(self._states)
+                del self._adders[1:]
+        if sums.terms > _MANY_TERMS:  # or the clock would not see the time that the kernels take
+            sums.gpu.wait()
+        self._turn = (self._turn + 1) % len(self._adders)
         self._steps += not self._turn
 
     def _extend_curve(self) -> None:
+        self._worst = self._distances.download()
         point = max(self._next_point, int(np.searchsorted(self._points, self.scanned_loops, side="right")))
         if self._next_point and np.isinf(self._worst[point - 1]):
             self._worst[point:] = np.inf

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ulpscope.gpu.analysis.answer import Answer
-from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.runs import KEPT_BYTES, Run, RunStats
 from ulpscope.gpu.analysis.tally import EXACT_ANSWER, Tally
 from ulpscope.gpu.formats import Array
@@ -91,7 +90,7 @@ class DeviceStats(RunStats):
 
 def _answer_on_host(sums: DeviceSums, buffers: "list[Buffer]", loops: int) -> Callable[[], Answer]:
     def digits(element: int) -> Number:
-        return ExactSum(sums.terms_of(np.array([element]))).answer(loops).digits(0)
+        return sums.exact_of(np.array([element])).answer(loops).digits(0)
 
     @cache
     def answer() -> Answer:

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import NEVER, Accumulator, Register
+from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.limbs import DIGIT, NO_QUANTUM
 from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.backends.cuda import Inputs, upload_fields
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.resident.kernels import Kernels, analysis_source, least, survey_source
 from ulpscope.gpu.terms import Terms
@@ -15,6 +17,7 @@ from ulpscope.gpu.terms import Terms
 if TYPE_CHECKING:
     from ulpscope.gpu.backends.device import Argument, Buffer, Device, Field
 
+_KEPT_EXCERPTS = 6
 _MOST_VISITING_BLOCKS = 1 << 20
 
 
@@ -22,8 +25,9 @@ class DeviceSums:
     def __init__(self, gpu: "Device", launch: Launch, shape: tuple[int, ...]) -> None:
         self.gpu, self.launch, self.shape, self.format = gpu, launch, shape, launch.format
         self.size = size = int(np.prod(shape))
-        self.inputs = tuple(field if isinstance(field, int) else gpu.upload(field) for field in launch.fields)
+        self._fields = upload_fields(gpu, launch.fields)
         self._kernels = Kernels(gpu, survey_source(launch.kernel, launch.format))
+        self._excerpts: dict[bytes, ExactSum] = {}
         self._guarantees: dict[tuple[Accumulator, bool], tuple[Buffer, int]] = {}
 
         facts = [gpu.zeros((size,), np.dtype(dtype)) for dtype in ("u4", "u4", "u4", "u4", "u8", "u8", "u8", "f8")]
@@ -32,6 +36,7 @@ class DeviceSums:
         self._visit("survey_terms", self.struct)
         found = self._kernels.find(4, size, "survey_range", self.struct)
         self.terms, self.depth = int(found[0]), max(int(found[1]), 1)  # in a loop: to all elements, and the most to one
+        self.inputs = Inputs(self._fields, size, self.terms, self.depth)
         self.any_nonzero = bool(found[2])
         self.low = NO_QUANTUM - int(found[2]) if self.any_nonzero else 0  # 2**low divides every term
         self.top = int(np.frexp(found.view(np.float64)[3])[1])  # and each is below 2**top
@@ -43,7 +48,7 @@ class DeviceSums:
     def _visit(self, name: str, *arguments: "Argument") -> None:
         blocks, threads = self.launch.blocks, self.launch.threads
         grid = min(blocks, _MOST_VISITING_BLOCKS)
-        self.gpu.launch(self._kernels.source, name, grid, threads, self.inputs, blocks, *arguments)
+        self.gpu.launch(self._kernels.source, name, grid, threads, self._fields, blocks, *arguments)
 
     def analysis(self, accumulator: Accumulator) -> Kernels:
         register = accumulator.format if isinstance(accumulator, Register) else self.format
@@ -69,6 +74,13 @@ class DeviceSums:
         self._kernels.over(len(buffers) * count, "pick_elements", table, len(buffers), count, picked)
         raw = picked.download()
         return [np.frombuffer(raw, buffer.dtype, count, at) for buffer, at in zip(buffers, offsets, strict=True)]
+
+    def exact_of(self, elements: Array) -> ExactSum:
+        """The latest few are kept, since the same elements are read for frame after frame."""
+        key = elements.tobytes()
+        exact = self._excerpts.pop(key, None) or ExactSum(self.terms_of(elements))
+        self._excerpts = dict(list(self._excerpts.items())[1 - _KEPT_EXCERPTS :]) | {key: exact}
+        return exact
 
     def terms_of(self, elements: Array) -> Terms:
         """The terms of some elements, which are renumbered from 0, in the order of the threads that add them."""

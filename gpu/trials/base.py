@@ -7,10 +7,12 @@ from typing import Protocol
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import MAX_ADDS, Register
+from ulpscope.gpu.analysis.history import History
 from ulpscope.gpu.analysis.outputs import Output, SumOutput
 from ulpscope.gpu.analysis.threshold import Scan
 from ulpscope.gpu.backends.source import adding_source
 from ulpscope.gpu.backends.summation import Summation
+from ulpscope.gpu.backends.tracing import trace
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Format
 from ulpscope.gpu.request import Experiment
@@ -48,7 +50,7 @@ class Trial(ABC):
         """The CUDA source of the chosen strategy."""
         return self.summation.source
 
-    def sources(self, fmt: Format, large: bool) -> Iterator[str]:
+    def sources(self, fmt: Format) -> Iterator[str]:
         """Of every kernel that running and judging it may launch."""
         yield self.source
         yield adding_source(described("serial", fmt), "", fmt)
@@ -76,4 +78,10 @@ class Trial(ABC):
         return self.summation.strategy.exact, self.summation.problem.accumulator
 
     def scan(self, tolerance: float, runs: int, rng: np.random.Generator) -> Scan:
-        return self.summation.scan(tolerance, runs, rng)
+        scan = self.summation.scan(tolerance, runs, rng)
+        if self.summation.backend.gpu:
+            scan.go_by_the_clock()
+        return scan
+
+    def trace(self, element: int, rng: np.random.Generator) -> Work[History]:
+        return trace(self.summation, element, rng)

@@ -19,18 +19,14 @@ from ulpscope.gpu.trials.base import Trial, check_adds
 from ulpscope.gpu.work import Work
 
 
-def summation_for(exact: ExactSum, launch: Launch, experiment: Experiment, backend: Backend) -> Summation:
-    strategy = adding_strategy(experiment.strategy, exact, experiment.total_loops, experiment.settings)
-    return Summation(backend, strategy, launch, experiment.launches)
-
-
 class HostTrial(Trial):
     def __init__(
         self, exact: ExactSum, launch: Launch, experiment: Experiment, backend: Backend, remarks: list[str]
     ) -> None:
         check_adds(exact.terms, experiment)
         self._remarks = remarks
-        self.summation = summation = summation_for(exact, launch, experiment, backend)
+        strategy = adding_strategy(experiment.strategy, exact, experiment.total_loops, experiment.settings)
+        self.summation = summation = Summation(backend, strategy, launch, experiment.launches)
         self.sums = SumOutput("result", summation.problem, summation.replay, summation.count_adds)
         if not summation.strategy.unproved:
             self.sums.promise(summation.strategy.guaranteed)
@@ -39,15 +35,14 @@ class HostTrial(Trial):
     def run(self, rng: np.random.Generator) -> Work[None]:
         self.sums.add((yield from self.summation.run(rng)))
 
-    def sources(self, fmt: Format, large: bool) -> Iterator[str]:
+    def sources(self, fmt: Format) -> Iterator[str]:
         strategy, launch = self.summation.strategy, self.summation.launch
         assert launch
         register = strategy.accumulator.format if isinstance(strategy.accumulator, Register) else fmt
-        yield from super().sources(register, large)
+        yield from super().sources(register)
         counter = described(strategy.counted_by or strategy.name, DTYPES["int64"])
         yield adding_source(counter, launch.kernel, fmt, "COUNT_ADDS")
-        if large and can_add(strategy.name, fmt):
-            yield adding_source(strategy, launch.kernel, fmt)
+        if can_add(strategy.name, fmt):
             yield survey_source(launch.kernel, fmt)
             yield from (analysis_source(fmt, register), analysis_source(fmt, fmt))
 

@@ -90,4 +90,4 @@ class AddingWorkload(Workload):
         if not (backend.gpu and suits_residence(experiment, self._terms)):
             return HostTrial(self.exact, self.launch, experiment, backend, self.remarks)
         self._on_gpu = self._on_gpu or DeviceSums(backend.gpu, self.launch, self._terms.shape)
-        return ResidentTrial(self._on_gpu, lambda: self.exact, experiment, backend, self.remarks)
+        return ResidentTrial(self._on_gpu, experiment, backend, self.remarks)

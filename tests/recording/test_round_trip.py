@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import lab
+from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.command import shell_line, view_words
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
@@ -33,6 +34,12 @@ EXPERIMENTS = {
     "compaction, racing": {"workload": "compaction", "size": 512, "fault": "racy-counter", "runs": 12},
     "vector-add": {"workload": "vector-add", "size": 300, "fault": "unwritten", "runs": 2},
 }
+
+
+@pytest.fixture(autouse=True)
+def limits_without_a_past(monkeypatch):
+    """Colour limits otherwise follow the frames before, which a recording does not have."""
+    monkeypatch.setattr(Scale, "following", lambda self, fresh: fresh)
 
 
 def everything_shown(engine):

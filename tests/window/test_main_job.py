@@ -122,6 +122,7 @@ def test_hover_pin_and_keys(open_window):
 
 def test_zoom_is_shared_and_prints_values(open_window):
     user = open_window()
+    user.settle()
     over, none = QPointF(user.point(RESULT, 4, 4)), Qt.KeyboardModifier.NoModifier
     turn = QWheelEvent(
         over, over, QPoint(), QPoint(0, 960), Qt.MouseButton.NoButton, none, Qt.ScrollPhase.NoScrollPhase, False

@@ -1,0 +1,142 @@
+"""A request and the work on it, as tasks that take turns."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ulpscope.gpu.analysis.history import History
+from ulpscope.gpu.analysis.outputs import SumOutput
+from ulpscope.gpu.analysis.steps import Traced, outline
+from ulpscope.gpu.board import compare_strategies
+from ulpscope.gpu.case import Case
+from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.recording.extras import Extras
+from ulpscope.gpu.recording.reading import Recorded
+from ulpscope.gpu.study import Cache, Study
+from ulpscope.gpu.work import Progress, Work
+
+Send = Callable[[m.ToWindow], None]
+
+# All in seconds.
+_RUNS_FIRST = 0.15  # a new request's runs go before its other work for this long
+_JUDGING_PERIOD = 0.3  # among many runs
+_QUIET = 1.0  # work that nobody asked for shows its progress after this long
+
+
+@dataclass
+class Task:
+    work: Work[object]
+    awaited: bool = True  # the request is not complete without it
+    spent: float = 0.0
+    began: float = field(default_factory=time.monotonic)
+    progress: Progress | None = None
+
+    @property
+    def seconds_left(self) -> float | None:
+        elapsed, fraction = time.monotonic() - self.began, self.progress.fraction if self.progress else 0
+        return elapsed * (1 - fraction) / fraction if fraction and elapsed > 0.5 else None
+
+
+class Job:
+    def __init__(self, start: m.Start, study: Investigation, began: float) -> None:
+        self.start, self.study, self.began = start, study, began
+        self.wanted_runs = study.wanted_runs
+        self.tasks: dict[str, Task] = {}
+        self.scan_started = self.stopped = False
+        self.changed = True  # since its latest frame, in a way that is worth another at once
+        self.unfinished: SumOutput | None = None
+        self.histories: tuple[History, ...] = ()
+        self.extras = study.extras if isinstance(study, Recorded) else Extras()  # the board and a trace, for saving
+
+    @property
+    def on_gpu(self) -> bool:
+        return isinstance(self.study, Study) and bool(self.study.backend.gpu)
+
+    @property
+    def complete(self) -> bool:
+        return not any(task.awaited for task in self.tasks.values())
+
+    @property
+    def can_run(self) -> bool:
+        return not (self.stopped or self.study.exhausted or "runs" in self.tasks)
+
+    def foremost(self) -> Task | None:
+        """The task whose progress is shown."""
+        tasks = (self.tasks[name] for name in ("trace", "board", "count", "runs", "scan") if name in self.tasks)
+        return next((task for task in tasks if task.awaited or time.monotonic() - task.began > _QUIET), None)
+
+    def stop(self) -> None:
+        self.tasks.clear()
+        self.stopped, self.scan_started, self.wanted_runs = True, False, self.study.runs
+
+    def plan(self, count_adds: bool) -> None:
+        """Begin what is owed."""
+        study = self.study
+        if self.can_run and study.runs < self.wanted_runs:
+            self.tasks["runs"] = Task(self._runs(self.wanted_runs))
+        if not self.stopped and (sums := study.sums):
+            if not self.scan_started:
+                self.scan_started = True
+                self.tasks["scan"] = Task(study.scan())
+            if count_adds and sums.can_count and sums.missing_total is None:
+                self.tasks.setdefault("count", Task(sums.count_adds()))
+
+    def add_live_run(self) -> None:
+        self.tasks["runs"] = Task(self._runs(self.study.runs + 1), awaited=False)
+
+    def step(self) -> None:
+        """Do one slice of the task that has had the least time."""
+        began = time.monotonic()
+        if "runs" in self.tasks and began - self.began < _RUNS_FIRST:
+            name = "runs"
+        else:
+            name = min(self.tasks, key=lambda key: self.tasks[key].spent)
+        task = self.tasks[name]
+        try:
+            task.progress = next(task.work)
+        except StopIteration:
+            del self.tasks[name]
+            self.changed = True
+        task.spent += time.monotonic() - began
+
+    def _runs(self, until: int) -> Work[None]:
+        study = self.study
+        first, judged = study.runs, time.monotonic()
+        while study.runs < until and not study.exhausted:
+            for progress in study.add_run():
+                fraction = (study.runs - first + progress.fraction) / (until - first)
+                yield Progress(f"Run {study.runs + 1:,} of {until:,}", fraction, progress.loops, progress.peek)
+            self.unfinished, done = None, (study.runs - first) / (until - first)
+            last = study.runs == until or study.exhausted
+            yield Progress(f"Run {study.runs + (not last):,} of {until:,}", done)
+            if last or time.monotonic() - judged > _JUDGING_PERIOD:
+                for progress in study.diagnose():
+                    yield Progress(progress.task, done)
+                judged, self.changed = time.monotonic(), True
+
+    def rank(self, cache: Cache, send: Send) -> None:
+        def work() -> Work[None]:
+            study = self.study
+            if isinstance(study, Study | Case):
+                board = study.rank() if isinstance(study, Case) else compare_strategies(study.request, cache)
+                self.extras.board = yield from board
+            if self.extras.board:
+                send(m.Ranked(self.start.number, self.extras.board))
+            else:
+                send(m.Failure(self.start.number, "The strategy board is not in this recording.", False))
+
+        self.tasks["board"] = Task(work())
+
+    def trace(self, output: str, element: int, send: Send) -> None:
+        def work() -> Work[None]:
+            try:
+                self.histories = yield from self.study.histories(output, element)
+                if not isinstance(self.study, Recorded):
+                    self.extras.traces = {(output, element): self.histories}
+                send(outline(self.start.number, element, self.study.report().label, *self.histories))
+            except InputError as error:  # having no history is an answer, not a failure
+                send(Traced(self.start.number, element, str(error)))
+
+        self.tasks["trace"] = Task(work())

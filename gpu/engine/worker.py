@@ -1,0 +1,96 @@
+"""Runs the session on a thread, and leaves that thread behind when a slice keeps the user waiting.
+
+Most slices take milliseconds, but one NumPy call on a very large array cannot be cut short.
+"""
+
+import os
+import threading
+import traceback
+from collections import deque
+from contextlib import suppress
+
+from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.engine.edits import Edits
+from ulpscope.gpu.engine.job import Send
+from ulpscope.gpu.engine.session import Session
+from ulpscope.gpu.work import Dropped, unwanted
+
+_PATIENCE_SECONDS = 0.04
+_MOST_LEFT_BEHIND = 2  # at once, since each holds its memory until its slice ends
+_POLL_SECONDS = 0.3
+
+
+class Worker:
+    def __init__(self, send: Send, link: bool) -> None:
+        """With `link`, the window is on another computer: it cannot watch the user's files, and frames are slow."""
+        self._out, self._link = send, link
+        self._lock = threading.Condition()  # guards what follows, and sending
+        self._inbox: deque[m.ToEngine] = deque()
+        self._left_behind = 0
+        self._edits = Edits(m.Start(0))
+        self._begin(Session(self._send, frames_ahead=1 if link else 2))
+
+    def _begin(self, session: Session) -> None:
+        self._session, self._thread = session, threading.Thread(target=self._serve, args=(session,), daemon=True)
+        self._thread.start()
+
+    def _is_left_behind(self) -> bool:
+        return threading.current_thread() is not self._thread
+
+    def _send(self, message: m.ToWindow) -> None:
+        with self._lock:
+            if not self._is_left_behind():
+                self._out(message)
+
+    def put(self, message: m.ToEngine) -> None:
+        """The thread that listens calls this. It may wait a moment to see the message taken."""
+        with self._lock:
+            if isinstance(message, m.Start):  # the newest request wins
+                self._inbox = deque(item for item in self._inbox if not isinstance(item, m.Start))
+            self._inbox.append(message)
+            self._lock.notify_all()
+            cancel = isinstance(message, m.Cancel)
+            if not (cancel or isinstance(message, m.Start)):
+                return
+            if self._lock.wait_for(lambda: not self._inbox, _PATIENCE_SECONDS):
+                return
+            if self._left_behind < _MOST_LEFT_BEHIND and self._session.can_be_left(for_cancel=cancel):
+                self._left_behind += 1
+                self._begin(self._session.successor(for_cancel=cancel))
+            elif cancel:  # nothing more begins, and what is shown will still be there when the slice ends
+                self._out(self._session.idle_status)
+
+    def _take(self, wait: float | None) -> m.ToEngine | None:
+        with self._lock:
+            self._lock.wait_for(lambda: self._inbox or self._is_left_behind(), wait)
+            if self._is_left_behind():
+                raise Dropped
+            self._lock.notify_all()
+            return self._inbox.popleft() if self._inbox else None
+
+    def _serve(self, session: Session) -> None:
+        unwanted.set(self._is_left_behind)
+        try:
+            with suppress(Dropped):
+                self._loop(session)
+            session.close()
+        except BaseException:  # the window would wait for ever on an engine with no thread
+            traceback.print_exc()
+            os._exit(2)
+        with self._lock:
+            self._left_behind -= 1
+
+    def _loop(self, session: Session) -> None:
+        wait: float | None = 0
+        while not session.broken:
+            while message := self._take(wait):
+                if self._link and isinstance(message, m.Start):
+                    self._edits = Edits(message)
+                session.handle(message)
+                wait = 0
+            wait = session.work()
+            if self._edits.stamps:
+                wait = _POLL_SECONDS if wait is None else wait
+                if edited := self._edits.poll():
+                    self._send(edited)
+        os._exit(2)  # without waiting for a kernel that may still be running

@@ -1,0 +1,20 @@
+"""The window's benchmarks. Importing this loads no Qt."""
+
+from collections.abc import Iterator
+
+from ulpscope.gpu.bench.results import LeftOut, Row
+from ulpscope.gpu.errors import UlpscopeError
+
+
+def window() -> Iterator[Row | LeftOut]:
+    from ulpscope.gui.launch import make_application
+
+    try:
+        application = make_application(screenshot=True)
+    except UlpscopeError as error:
+        yield LeftOut("the window", str(error))
+        return
+    from ulpscope.gui.bench.cases import all_cases
+
+    yield from all_cases()
+    application.processEvents()
