@@ -114,7 +114,8 @@ def _parser() -> argparse.ArgumentParser:
     tour = commands.add_parser("tour", help=summary, description=summary, allow_abbrev=False)
     tour.add_argument("file", nargs="?", metavar="TOUR.toml", type=Path)
     tour.add_argument("--step", metavar="N", default=1, help="the step to begin with")
-    tour.add_argument("--backend", **_OPTIONS["backend"])
+    for option in ("backend", "remote", "remote-command"):
+        tour.add_argument(f"--{option}", **_OPTIONS[option])
     for each in (view, tour):
         each.add_argument(
             "--screenshot", metavar="FILE.png", type=Path, help="save the window after the runs, and exit"
@@ -275,12 +276,15 @@ def _view(args: argparse.Namespace) -> int:
 
     width, _, height = (args.size or "").partition("x")
     size = args.size and (parse_whole("The width", width, 900, 8192), parse_whole("The height", height, 560, 8192))
-    manner = Manner(args.screenshot, args.theme, args.present, size or None)
-    if args.command == "view" and not (len(args.subjects) == 1 and is_tour(args.subjects[0])):
+    manner = Manner(
+        args.screenshot, args.theme, args.present, size or None, view=_first_view(args), remote=_remote(args)
+    )
+    if args.command == "view" and (manner.remote or not (len(args.subjects) == 1 and is_tour(args.subjects[0]))):
         subject = _subject(args)
-        return view(subject, replace(manner, paths=tuple(args.subjects) * isinstance(subject, Inquiry)))
+        local = isinstance(subject, Inquiry) and not manner.remote
+        return view(subject, replace(manner, paths=tuple(args.subjects) * local))
     if stray := _given(
-        args, *_OF_EXPERIMENTS, *_OF_FILES, "dtype", "terms", "runs", "reference", "tolerance-ulps", "timeout"
+        args, *_OF_EXPERIMENTS, *_OF_FILES, "dtype", "terms", "runs", "reference", "tolerance-ulps", "timeout", "view"
     ):
         raise InputError(f"--{next(iter(stray)).replace('_', '-')} does not go with a tour.")
     path = Path(args.subjects[0]) if args.command == "view" else args.file

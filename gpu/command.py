@@ -11,6 +11,7 @@ import msgspec
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import parameters_for
 from ulpscope.gpu.kernel_launch import SWITCHES, KernelLaunch
+from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.view import View, view_pairs
 
@@ -64,7 +65,7 @@ def _words(options: Options) -> list[str]:
     return [word for pair in pairs for word in (["=".join(pair)] if pair[1].startswith("-") else pair)]
 
 
-def view_words(subject: Request | Inquiry, view: View, remote: Options | None = None) -> list[str]:
+def view_words(subject: Request | Inquiry, view: View, remote: Remote | None = None) -> list[str]:
     """What follows `ulpscope`. Raises InputError for a subject that no command can name."""
     here = not remote
     if isinstance(subject, Request):
@@ -75,9 +76,13 @@ def view_words(subject: Request | Inquiry, view: View, remote: Options | None = 
         raise InputError("This launch is in no file yet. Save it from the launch form first.")
     else:
         single = subject.recording or subject.target or subject.launch_file
-        names, options = [_path(name, here) for name in ([single] if single else subject.files)], []
+        names = [_path(name, here) for name in ([single] if single else subject.files)]
         options = _changed(subject, "backend") if subject.recording else _of_inquiry(subject, here)
-    return ["view", *names, *_words([*options, *(("view", pair) for pair in view_pairs(view)), *(remote or ())])]
+    return [
+        "view",
+        *names,
+        *_words([*options, *(("view", pair) for pair in view_pairs(view)), *(remote.options() if remote else ())]),
+    ]
 
 
 def _windows_word(word: str) -> str:

@@ -35,6 +35,10 @@ class Remote:
         if not self.command.strip() or not self.command.isprintable():
             raise InputError("The remote command must be one line, such as ulpscope or ~/venv/bin/ulpscope.")
 
+    def options(self) -> list[tuple[str, object]]:
+        """Of the command line."""
+        return [("remote", self.host), *[("remote-command", self.command)] * (self.command != DEFAULT_COMMAND)]
+
     def ssh(self) -> list[str]:
         options = [word for option in _OPTIONS for word in ("-o", option)]
         return ["ssh", "-T", "-x", *options, "--", self.host, f"{self.command} engine --link"]
@@ -46,10 +50,13 @@ class Remote:
             "Then set the remote command to ~/ulpscope-env/bin/ulpscope."
         )
 
-    def explain(self, status: int, printed: str) -> str:
-        """Why ssh ended before the engine greeted, from its exit status and its standard error."""
+    def explain(self, status: int | None, printed: str, greeted: bool) -> str:
+        """Why ssh ended, from its exit status (None if it was killed) and its standard error."""
         host, lines = self.host, [line.strip() for line in printed.splitlines() if line.strip()]
-        if "unrecognized arguments: --link" in printed:
+        if greeted or status is None:
+            lost = status in (None, _SSH_FAILED)
+            cause = f"The link to {host} dropped." if lost else f"The engine on {host} stopped with status {status}."
+        elif "unrecognized arguments: --link" in printed:
             cause = f"The ulpscope on {host} is older than this one. {self.install_advice()}"
         elif status in (126, 127) or re.search("No module named|is not recognized as|can't open file", printed):
             cause = f"`{self.command}` could not be started on {host}. {self.install_advice()}"

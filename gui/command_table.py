@@ -32,6 +32,7 @@ def _recent(window: "Window") -> list[Command]:
 
 def command_table(window: "Window") -> Table:
     results, opener, guide, presenter = window.results, window.opener, window.guide, window.presenter
+    saver = window.saver
 
     def ready() -> bool:
         return window.frame is not None
@@ -46,14 +47,23 @@ def command_table(window: "Window") -> Table:
             Submenu("Open &recent", partial(_recent, window)),
             Command("Paste a run", "Ctrl+V", opener.paste),
             None,
+            Command("Save the results…", "Ctrl+S", partial(saver.ask, "ulp"), ready),
+            Command("Export the arrays…", "Ctrl+Shift+E", partial(saver.ask, "npz"), ready),
+            Command("Export the report as Markdown…", "Ctrl+Shift+M", partial(saver.ask, "md"), ready),
             Command("Export a picture…", "Ctrl+E", window.export_picture, ready),
             Command("Copy the view", "Ctrl+Shift+C", window.copy_picture, ready),
+            Command("Copy the report as Markdown", "Ctrl+M", partial(saver.save, "md", None), ready),
+            Command("Copy as command", "Ctrl+K", saver.copy_command, ready),
+            None,
+            Command("Use a remote GPU…", "Ctrl+G", window.link.ask),
+            Command("Use this computer", "Ctrl+Shift+G", partial(window.link.move_to, None)),
             None,
             Command("Quit", "Ctrl+Q", window.close),
         ],
         "&Run": [
             Command("Live or pause", "Space", window.buttons.live.toggle),
             Command("Step", ".", window.step),
+            Command("Run again, or reconnect", "Ctrl+R", window.run_again),
             Command("Cancel, or stop presenting", "Esc", window.escape),
             None,
             Command("More loops", "]", partial(window.nudge_loops, 1)),

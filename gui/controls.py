@@ -15,6 +15,7 @@ from ulpscope.gpu.request import Experiment, Request
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.fields import Entry, LoopsField, Options, add_row, field_for, form
+from ulpscope.gui.paths import remote_host
 from ulpscope.gui.widgets import Card, column, explained, label
 
 _GENERATED = "generated"
@@ -160,5 +161,6 @@ class Controls(Card):
 
     def _choose_terms(self) -> None:
         with suppress(InputError):  # the engine reads the file too, and reports what is wrong with it
-            self.dtype.set_value(self._with(dtype=None).dtype)
+            if not remote_host(self):
+                self.dtype.set_value(self._with(dtype=None).dtype)
         self.edited.emit()

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QStandardItemModel
-from PySide6.QtWidgets import QFileDialog, QFormLayout, QLineEdit, QSizePolicy, QSlider, QWidget
+from PySide6.QtWidgets import QFormLayout, QLineEdit, QSizePolicy, QSlider, QWidget
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
 from ulpscope.gpu.parameters import Parameter, Value, parse_whole
+from ulpscope.gui.paths import ask_file
 from ulpscope.gui.widgets import Chooser, column, explained, label, row, tooltip
 
 _STEPS_PER_DECADE = 100
@@ -74,7 +75,7 @@ class Options(Chooser):
         chosen = self.choices[number] if number < len(self.choices) else self._value
         if self.itemText(number) == _OWN_FILE:
             patterns = " ".join(f"*{suffix}" for suffix in self._suffixes)
-            path = QFileDialog.getOpenFileName(self, self.accessibleName(), filter=f"Files ({patterns})")[0]
+            path = ask_file(self, self.accessibleName(), patterns)
             chosen = self._complete(self, path) or chosen
         self.set_value(chosen)
         self.edited.emit()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPushButton
 
+from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_inquiry
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.files import DTYPE_NAMES
@@ -52,6 +53,7 @@ class InquiryPanel(Card):
             (self.runs, self.timeout),
         )
         self._form, self.shared, self.kernel = form(), column(), KernelControls()
+        self._heading = label("SETTINGS", "section")
         self.kernel.edited.connect(self.edited)
         for field in (self.reference, self.terms, *self._of_files, *self._of_functions):
             add_row(self._form, field)
@@ -59,7 +61,7 @@ class InquiryPanel(Card):
         self.scroll_through(
             column(
                 label("YOUR OWN", "section"), self.title, self._hint, self.shared, self.kernel,
-                label("SETTINGS", "section"), self._form, None, self.back,
+                self._heading, self._form, None, self.back,
                 margin=12, spacing=5,
             )
         )  # fmt: skip
@@ -85,10 +87,16 @@ class InquiryPanel(Card):
         if inquiry.kernel:
             self.kernel.show_launch(inquiry.kernel)
         for field in (*self._of_files, *self._of_functions):
-            self._form.setRowVisible(field, (field in self._of_functions) == inquiry.is_code)
+            applies = (field in self._of_functions) == inquiry.is_code
+            self._form.setRowVisible(field, applies and not inquiry.recording)
+        for field in (self.reference, self.terms):
+            self._form.setRowVisible(field, not inquiry.recording)
+        self._heading.setVisible(not inquiry.recording)
 
     def inquiry(self, tolerance_ulps: str | None) -> Inquiry:
         """What the panel says. Raises InputError if that cannot be used."""
+        if self.shown.recording:
+            raise InputError("This is a recording, so it cannot be worked out again. Open the original work for that.")
 
         def chosen(field: Entry | Options) -> str | None:
             return None if field.value().strip() in ("", _NONE, _AS_SAVED, _AUTO) else field.value()
@@ -114,4 +122,5 @@ class InquiryPanel(Card):
             target=before.target,
             kernel=kernel,
             launch_file=before.launch_file,
+            adjustments=before.adjustments,
         )

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ulpscope.gpu.errors import InputError, UlpscopeError
+from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.tour import Tour
+from ulpscope.gpu.view import View
 
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
@@ -31,6 +33,8 @@ class Manner:
     present: bool = False
     size: tuple[int, int] | None = None
     paths: tuple[str, ...] = ()  # for the recent files
+    view: View | None = None
+    remote: Remote | None = None
 
 
 def require_display() -> None:
@@ -115,7 +119,8 @@ def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: i
     # Qt's event loop does not return to Python for signals. The engine ends when its input closes.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     preferences = Preferences(None if screenshot else users_file())
-    window = Window(subject, live=not (screenshot or tour), preferences=preferences, theme=manner.theme)
+    live = not (screenshot or tour or manner.view)
+    window = Window(subject, live, preferences, manner.theme, manner.remote, manner.view)
     if screenshot:
         window.resize(SIZE)
     else:

@@ -18,6 +18,7 @@ from ulpscope.gpu.sources.function import split_target
 from ulpscope.gpu.sources.kernel.parsing import Source
 from ulpscope.gpu.tour import is_tour, read_tour
 from ulpscope.gui.launch_form import LaunchForm
+from ulpscope.gui.paths import ask_remote_paths, remote_host
 
 _SETTLE_MS = 150  # editors save in several steps
 _MOST_PASTED = 20_000_000  # characters
@@ -37,7 +38,7 @@ def with_function(parent: QWidget, path: str) -> str:
     """A script's path with the function to call, asked for if need be. Empty if the user declines."""
     if not path.endswith(".py"):
         return path
-    names = _callable_names(path)
+    names = [] if remote_host(parent) else _callable_names(path)
     name, accepted = QInputDialog.getItem(
         parent, "ulpscope", "Run this script, and call the function:", names, editable=True
     )
@@ -67,6 +68,9 @@ class Opener(QObject):
         window.installEventFilter(self)
 
     def ask_for_files(self) -> None:
+        if remote_host(self._window):
+            self.open_remote(ask_remote_paths(self._window, "Open", several=True))
+            return
         self.open(
             QFileDialog.getOpenFileNames(
                 self._window, "Open one file per run, a script, a kernel, a launch file, saved results or a tour"
@@ -74,6 +78,9 @@ class Opener(QObject):
         )
 
     def ask_for_folder(self) -> None:
+        if remote_host(self._window):
+            self.open_remote(ask_remote_paths(self._window, "Open a folder of runs"))
+            return
         self.open([QFileDialog.getExistingDirectory(self._window, "Open a folder of runs")])
 
     def paste(self) -> None:
@@ -81,6 +88,13 @@ class Opener(QObject):
             self._take(contents)
 
     def open(self, paths: Sequence[str]) -> None:
+        """Files on this computer."""
+        if (host := remote_host(self._window)) and paths and not (len(paths) == 1 and is_tour(paths[0])):
+            self.refused.emit(
+                f"That is on this computer, and the engine is on {host}. "
+                "Open a path there with Ctrl+O, or choose Use this computer in the File menu."
+            )
+            return
         subjects = [with_function(self._window, path) for path in paths]
         if subjects and all(subjects):
             try:
@@ -92,14 +106,25 @@ class Opener(QObject):
             except InputError as error:
                 self.refused.emit(str(error))
 
+    def open_remote(self, paths: Sequence[str]) -> None:
+        subjects = [with_function(self._window, path) for path in paths]
+        if subjects and all(subjects):
+            try:
+                self.opened.emit(make_inquiry(subjects, backend=self._backend, remote=True))
+            except InputError as error:
+                self.refused.emit(str(error))
+
     def take(self, inquiry: Inquiry) -> None:
         """A .cu file goes through the form first."""
-        if inquiry.launch_file and not inquiry.kernel:
+        if inquiry.needs_form:
             self.edit_launch(inquiry)
         else:
             self.opened.emit(inquiry)
 
     def edit_launch(self, inquiry: Inquiry) -> None:
+        if host := remote_host(self._window):
+            self.refused.emit(f"The form needs the source, which is on {host}. Edit the launch file there instead.")
+            return
         try:
             source = Source(inquiry.kernel.source if inquiry.kernel else inquiry.launch_file or "")
             still_there = inquiry.kernel and inquiry.kernel.kernel.partition("<")[0] in source.kernels
@@ -111,6 +136,7 @@ class Opener(QObject):
         form.open()
 
     def watch(self, inquiry: Inquiry | None) -> None:
+        inquiry = None if remote_host(self._window) else inquiry  # an engine elsewhere watches its own files
         names = (inquiry.target, inquiry.reference, inquiry.terms) if inquiry else ()
         scripts = {parts[0] for name in names if name and (parts := split_target(name))}
         if inquiry and inquiry.kernel:

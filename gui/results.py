@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget, QTabWidget, QWidget
 
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
@@ -43,6 +43,7 @@ class Results(QSplitter):
         self._sizes: list[int] = []  # of everything, while it is out of view
         self._arrived = 0.0
         self._other_run = 1
+        self._restoring: View | None = None  # its zoom waits for a frame of its plane
         self._revealing, self._fresh = False, True
         self.axes, self.strip, self.maps = AxisBar(), RunStrip(), MapGrid()
         self.histogram, self.inspector = HistogramView(large=True), Inspector()
@@ -154,8 +155,18 @@ class Results(QSplitter):
 
     def start_afresh(self) -> None:
         """Forget what made sense only for the previous subject."""
+        self._restoring = None
         self.maps.reset_controls()
         self.look({"output": "", "modes": View().modes})
+
+    def restore(self, view: View) -> None:
+        """Look at the results as they were saved, or as the command line says."""
+        self.axes.project.setChecked(view.project)
+        for box, number in zip(self.maps.pair, view.pair, strict=True):
+            box.setValue(number)
+        self.maps.fit()
+        self.look({**vars(view), "region": None, "pixels": self.view.pixels})
+        self._restoring, self._fresh = view, False
 
     def show_missing_adds(self, wanted: bool) -> None:
         result, _, *rest = self.view.modes
@@ -202,6 +213,16 @@ class Results(QSplitter):
         self._offer_tabs(frame)
         if current:
             self._follow_pin()
+        if (
+            current
+            and (wanted := self._restoring)
+            and (frame.view.output, frame.view.axes) == (wanted.output, wanted.axes)
+        ):
+            self._restoring, (left, top, right, bottom) = None, wanted.region or (0, 0, 0, 0)
+            if left < min(right, frame.plane[1]) and top < min(bottom, frame.plane[0]):
+                self.maps.zoom_to(
+                    QRectF(left, top, min(right, frame.plane[1]) - left, min(bottom, frame.plane[0]) - top)
+                )
         if self._revealing and frame.view.pinned == self.view.pinned and frame.pinned_cell:
             self._revealing = False
             self.maps.reveal(frame.pinned_cell)

@@ -13,6 +13,7 @@ from ulpscope.gpu.analysis.steps import Steps, Traced
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_request
+from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gui import motion
 from ulpscope.gui.banner import Banner
@@ -26,8 +27,11 @@ from ulpscope.gui.menus import Menus
 from ulpscope.gui.opening import Opener
 from ulpscope.gui.output_list import OutputList
 from ulpscope.gui.preferences import Preferences
+from ulpscope.gui.recording_note import RecordingNote
+from ulpscope.gui.remote_link import RemoteLink
 from ulpscope.gui.results import Results
 from ulpscope.gui.run_buttons import RunButtons
+from ulpscope.gui.saver import Saver
 from ulpscope.gui.status import StatusLine
 from ulpscope.gui.talk.guide import Guide
 from ulpscope.gui.talk.presenter import Presenter
@@ -42,7 +46,9 @@ _SLOW_MS = 250  # a quicker answer than this is not worth a flicker of "updating
 def _same_subject(a: Request | Inquiry, b: Request | Inquiry) -> bool:
     if isinstance(a, Request) and isinstance(b, Request):
         return a.experiment.workload == b.experiment.workload
-    return isinstance(a, Inquiry) and isinstance(b, Inquiry) and (a.files, a.title) == (b.files, b.title)
+    if not (isinstance(a, Inquiry) and isinstance(b, Inquiry)):
+        return False
+    return (a.files, a.title) == (b.files, b.title) or bool(a.launch_file and a.launch_file == b.launch_file)
 
 
 class Window(QMainWindow):
@@ -50,35 +56,45 @@ class Window(QMainWindow):
     failed = Signal(str)
 
     def __init__(
-        self, subject: Request | Inquiry, live: bool, preferences: Preferences | None = None, theme: str | None = None
+        self,
+        subject: Request | Inquiry,
+        live: bool,
+        preferences: Preferences | None = None,
+        theme: str | None = None,
+        remote: Remote | None = None,
+        view: m.View | None = None,
     ) -> None:
         super().__init__()
         self.setWindowTitle("ulpscope")
-        needs_form = subject if isinstance(subject, Inquiry) and subject.launch_file and not subject.kernel else None
+        needs_form = subject if isinstance(subject, Inquiry) and subject.needs_form else None
         if needs_form:  # the laboratory stands behind the form until there is a launch
             subject = Request(make_experiment(), backend=subject.backend)
         self.subject = subject
         self.frame: m.Frame | None = None
-        self._request = subject if isinstance(subject, Request) else Request(make_experiment(), backend=subject.backend)
+        self.request = subject if isinstance(subject, Request) else Request(make_experiment(), backend=subject.backend)
         self.backend, self.problem = subject.backend, ""
         self._hovered = -1
         self._held: list[m.Frame] | None = None  # what has come while a picture is being taken
         self._status: m.Status | None = None
         self._slow = QTimer(self, singleShot=True, interval=_SLOW_MS)
         self._judging = QTimer(self, singleShot=True, interval=_JUDGING_MS)
-        self.engine = EngineClient(self)
+        self.engine = EngineClient(self, remote)
         self.engine.start(subject)  # first, so that it starts while the panels are built
 
         self.preferences = preferences or Preferences()
         self.contents = QWidget()
         self.presenter, self.memory = Presenter(self, theme or self.preferences.now.theme), LayoutMemory(self)
         dress(self, self.contents, self.presenter.theme)
-        self.controls, self.own = Controls(self._request), InquiryPanel()
+        self.controls, self.own = Controls(self.request), InquiryPanel()
         self.outputs, self.buttons = OutputList(), RunButtons()
         self.banner, self.results, self.status = Banner(), Results(), StatusLine()
         self.opener, self.guide = Opener(self, subject.backend), Guide(self)
         self.sweeper, self._copier = Errand(self), Errand(self)
+        self.saver, self.link, self.recording = Saver(self), RemoteLink(self), RecordingNote()
+        self._first_view = view  # which a recording's own must not replace
         self._lay_out()
+        self.link.refresh()
+        self.recording.follow(subject)
         self._connect()
         self.menus = Menus(self, command_table(self))
         self.presenter.arrange()
@@ -86,7 +102,9 @@ class Window(QMainWindow):
         self._show_settings()
         if subject.tolerance_ulps is not None:
             self.results.maps.tolerance.setText(f"{subject.tolerance_ulps:g}")
-        self.buttons.live.setChecked(live)
+        if view:
+            self.results.restore(view)
+        self.buttons.live.setChecked(live and not self.recording.inquiry)
         if needs_form:
             QTimer.singleShot(0, self, lambda: self.opener.take(needs_form))
         (self.controls.loops.slider if isinstance(subject, Request) else self.results.strip).setFocus()
@@ -97,6 +115,7 @@ class Window(QMainWindow):
         self.sidebar.addWidget(self.own)
         shown = column(self.banner, self.guide.caption, self.banner.problem, self.results.with_inspector, spacing=8)
         shown.setStretch(3, 1)
+        shown.insertWidget(3, self.link.offer)
         self.stage = holding(shown)  # what a picture of the whole view shows
         right = column(self.stage, self.guide.footer, spacing=6)
         right.setStretch(0, 1)
@@ -105,6 +124,7 @@ class Window(QMainWindow):
         self.contents.setLayout(everything)
         self.setCentralWidget(self.contents)
         self.setStatusBar(self.status)
+        self.status.addPermanentWidget(self.link.state)
         self.setMinimumSize(900, 560)  # stated, or large type would keep it from fitting a smaller screen
         for button in self.findChildren(QPushButton):
             button.setAutoDefault(True)  # Enter presses it, since Space is taken
@@ -124,7 +144,8 @@ class Window(QMainWindow):
             edited.connect(self._submit)
         self.opener.opened.connect(self._start)
         self.opener.refused.connect(self.show_problem)
-        self.own.back.clicked.connect(lambda: self._start(self._request))
+        self.recording.run.clicked.connect(self._submit)
+        self.own.back.clicked.connect(lambda: self._start(self.request))
         self.own.kernel.edit.clicked.connect(lambda: self.opener.edit_launch(self.own.shown))
         self.own.kernel.sanitize.clicked.connect(self._sanitize)
         self.buttons.live.toggled.connect(self._play)
@@ -159,6 +180,9 @@ class Window(QMainWindow):
             self.presenter.resized.start()
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if self.saver.delays_closing():
+            event.ignore()
+            return
         if self.isVisible():
             self.memory.keep()
         self.hide()
@@ -184,12 +208,13 @@ class Window(QMainWindow):
             self.own.show_inquiry(inquiry)
         self.opener.watch(inquiry)
         if panel.shared.isEmpty():
+            panel.shared.addWidget(self.recording)
             panel.shared.addWidget(self.outputs)
             panel.shared.addWidget(self.buttons)
         self.sidebar.setCurrentWidget(panel)
 
     def _submit(self) -> None:
-        tolerance, before = self.results.maps.tolerance.value().strip() or None, self._request
+        tolerance, before = self.results.maps.tolerance.value().strip() or None, self.request
         try:
             if isinstance(self.subject, Inquiry):
                 self._start(self.own.inquiry(tolerance))
@@ -203,22 +228,29 @@ class Window(QMainWindow):
         except InputError as error:
             self.show_problem(str(error))
 
-    def _start(self, subject: Request | Inquiry) -> None:
-        before, self.subject = self.subject, subject
+    def _start(self, subject: Request | Inquiry, recording: str | None = None) -> None:
+        """With a recording of the subject, that is shown in place of running it."""
+        before, self.subject, self._first_view = self.subject, subject, None
         if not _same_subject(before, subject):
             self.results.start_afresh()
             self.subject = subject = replace(subject, tolerance_ulps=None)
         if isinstance(subject, Request):
-            self._request = subject
-        if not (
-            isinstance(before, Request)
-            and isinstance(subject, Request)
-            and before.experiment.differs_only_in_strategy(subject.experiment)
+            self.request = subject
+        if (
+            recording
+            or self.recording.inquiry
+            or not (
+                isinstance(before, Request)
+                and isinstance(subject, Request)
+                and before.experiment.differs_only_in_strategy(subject.experiment)
+            )
         ):
             self.results.board.show_board(None)
         self._set_problem("")
         self._show_settings()
-        self.engine.start(subject)
+        started = Inquiry(recording=recording, backend=self.backend) if recording else subject
+        self.recording.follow(started)
+        self.engine.start(started)
         if not self._slow.isActive():
             self._slow.start()
 
@@ -226,6 +258,21 @@ class Window(QMainWindow):
         """Set the controls to it, and run it."""
         self.controls.show_request(request)
         self._start(request)
+
+    def show_recording(self, path: str, request: Request) -> None:
+        """Set the controls to the request, and show a recording of it in the present view."""
+        self.controls.show_request(request)
+        self._start(request, path)
+
+    def run_again(self, reread_launch: bool = False) -> None:
+        subject, recording = self.subject, self.recording.inquiry
+        if isinstance(subject, Inquiry) and subject.launch_file and reread_launch:
+            subject = replace(subject, kernel=None)
+        self._start(subject, recording.recording if recording and isinstance(subject, Request) else None)
+
+    def _leave_recording(self) -> None:
+        if self.recording.inquiry and isinstance(self.subject, Request):
+            self._submit()
 
     def _hover(self, element: int) -> None:
         self._hovered = element
@@ -237,11 +284,13 @@ class Window(QMainWindow):
     def _play(self, live: bool) -> None:
         self.engine.send(m.Play(live))
         if live:
+            self._leave_recording()
             self.results.look({"run": None})
 
     def step(self) -> None:
         self.buttons.live.setChecked(False)
         self.results.look({"run": None})
+        self._leave_recording()
         self.engine.send(m.Step())
 
     def escape(self) -> None:
@@ -280,7 +329,7 @@ class Window(QMainWindow):
         if isinstance(self.subject, Inquiry) and (launch := self.subject.kernel):
             launches, total = launch.launches if launch.loops else 1, launch.loop_count * launch.launches
         else:
-            launches, total = self._request.experiment.launches, self._request.experiment.total_loops
+            launches, total = self.request.experiment.launches, self.request.experiment.total_loops
         change = max(round(float(f"{total * abs(_NUDGE**direction - 1):.1g}")), launches)
         self.set_total_loops(min(max(total + direction * change, 1), MAX_TOTAL_LOOPS))
 
@@ -302,7 +351,7 @@ class Window(QMainWindow):
             if f"{wanted:,}" != field.value():
                 field.set_value(wanted)
                 self._submit()
-        loops = -(-total // self._request.experiment.launches)
+        loops = -(-total // self.request.experiment.launches)
         if isinstance(self.subject, Request) and f"{loops:,}" != self.controls.loops.value():
             self.controls.loops.set_value(loops)
             self._submit()
@@ -360,10 +409,30 @@ class Window(QMainWindow):
                 self.guide.refresh()
             case Traced() if message.number == self.engine.number:
                 self.results.history.show_traced(message)
+            case m.Opened() if message.number == self.engine.number:
+                self._show_opened(message)
+            case m.Edited() if message.number == self.engine.number:
+                self.run_again(message.launch_file)
             case m.Sanitized():
                 self.own.kernel.show_findings(message.lines)
             case Steps():
                 self.results.history.show_steps(message)
+
+    def _show_opened(self, opened: m.Opened) -> None:
+        asked = self.subject
+        if self.recording.inquiry:
+            self.buttons.live.setChecked(False)
+            self.recording.show_facts(opened.facts, runnable=bool(opened.request))
+            if opened.view and isinstance(asked, Inquiry) and not self._first_view:
+                self.results.restore(opened.view)
+            if opened.request:
+                self.subject = self.request = replace(opened.request, backend=self.backend)
+                self.controls.show_request(opened.request)
+                tolerance = opened.request.tolerance_ulps
+                self.results.maps.tolerance.setText("" if tolerance is None else f"{tolerance:g}")
+        elif isinstance(asked, Inquiry) and asked.launch_file:
+            self.subject = replace(asked, kernel=opened.kernel, adjustments=())
+        self._show_settings()
 
     def _set_problem(self, text: str) -> None:
         self.problem = text

@@ -21,8 +21,8 @@ def settings_file(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def open_window(qtbot, qtlog, themed):
-    def opened(*args, live=False, subject=None, screen=(1500, 900), preferences=None, **options):
-        window = Window(subject or lab.request(*args, **options), live=live, preferences=preferences)
+    def opened(*args, live=False, subject=None, screen=(1500, 900), preferences=None, remote=None, **options):
+        window = Window(subject or lab.request(*args, **options), live=live, preferences=preferences, remote=remote)
         qtbot.addWidget(window)
         window.resize(*screen)
         window.show()

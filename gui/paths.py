@@ -1,0 +1,42 @@
+"""Asks for paths. Those of things to open name files on the engine's computer, which may be another."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
+
+_HOST = "remote host"
+
+
+def set_remote_host(window: QWidget, host: str) -> None:
+    window.setProperty(_HOST, host)
+
+
+def remote_host(widget: QWidget) -> str:
+    """Empty while the engine is on this computer."""
+    return str(widget.window().property(_HOST) or "")
+
+
+def ask_remote_paths(parent: QWidget, title: str, several: bool = False) -> list[str]:
+    """No dialog can list the files there, so they are typed."""
+    where = f"on {remote_host(parent)}, absolute or from your home folder there"
+    if several:
+        text, accepted = QInputDialog.getMultiLineText(parent, title, f"Paths {where}, one to a line:")
+    else:
+        text, accepted = QInputDialog.getText(parent, title, f"A path {where}:")
+    return [line.strip().removeprefix("~/") for line in text.splitlines() if line.strip() and accepted]
+
+
+def ask_file(parent: QWidget, title: str, patterns: str) -> str:
+    if remote_host(parent):
+        return next(iter(ask_remote_paths(parent, title)), "")
+    return QFileDialog.getOpenFileName(parent, title, filter=f"Files ({patterns})")[0]
+
+
+def ask_where_to_save(parent: QWidget, title: str, suggestion: Path) -> Path | None:
+    """Always on this computer."""
+    suffix = suggestion.suffix
+    name = QFileDialog.getSaveFileName(parent, title, str(suggestion), f"{suffix[1:].upper()} (*{suffix})")[0]
+    if not name or name.lower().endswith(suffix):
+        return Path(name) if name else None
+    path, yes = Path(name + suffix), QMessageBox.StandardButton.Yes  # the file dialog has not asked about this one
+    return path if not path.exists() or QMessageBox.question(parent, title, "Replace that file?") == yes else None
