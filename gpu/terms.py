@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ulpscope.gpu.formats import Array, Format, format_of
+from ulpscope.gpu.work import checkpoint
 
 WARP = 32
 
@@ -69,10 +70,12 @@ class Terms:
     def warps(self) -> tuple[Array, Array]:
         """Index and values with a row per warp, in lane order. Idle lanes add 0 to the element `size`."""
         order = np.argsort(self.thread_numbers, kind="stable")
+        checkpoint()
         warp = self.thread_numbers[order] // WARP
         starts = np.flatnonzero(np.diff(warp, prepend=-1))
         lanes = np.diff(starts, append=len(self))
         busy = np.arange(lanes.max(initial=1)) < lanes[:, None]
+        checkpoint()
         index = np.full(busy.shape, self.size)
         values = np.zeros(busy.shape, self.values.dtype)
         index[busy], values[busy] = self.index[order], self.values[order]

@@ -31,7 +31,7 @@ unwanted: ContextVar[Callable[[], bool]] = ContextVar("unwanted", default=lambda
 
 
 def checkpoint() -> None:
-    """For long stretches that cannot pause, and that leave nothing half changed if they are given up."""
+    """Between the steps of a long stretch that cannot pause. It ends a thread that the engine has left behind."""
     if unwanted.get()():
         raise Dropped
 

@@ -118,3 +118,16 @@ def test_each_live_run_gets_a_frame_and_at_most_two_are_on_their_way():
         session.handle(m.Drawn())
     runs = [item.runs for item in sent if isinstance(item, m.Frame)]
     assert counts == [2, 3, 4, 5] and np.diff(runs[1:]).tolist() == [1, 1, 1]
+
+
+def test_live_runs_that_never_rest_do_not_starve_the_scan(monkeypatch):
+    monkeypatch.setattr("ulpscope.gpu.engine.session._LIVE_PERIOD", 0)
+    frames = []
+    session = Session(lambda message: frames.append(message) if isinstance(message, m.Frame) else None)
+    for message in (m.Play(True), m.Start(1, lab.request(image_size=6, loops=3, runs=1))):
+        session.handle(message)
+    while not (frames and frames[-1].complete):
+        session.work()
+        session.handle(m.Drawn())
+        assert len(frames) < 5000
+    assert frames[-1].runs > 1 and frames[-1].curve.threshold.scanned_loops

@@ -1,6 +1,6 @@
 """The CUDA forms of the analysis, held equal to the NumPy forms on the very same runs."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -125,9 +125,7 @@ def test_maps_readings_and_verdicts_are_equal(always_resident, options):
             close = {"rtol": 1e-14 * (layer.scale == "bits"), "err_msg": str(layer)}  # log2 differs in its last bit
             np.testing.assert_allclose(ours.values(), theirs.values(), **close)
             np.testing.assert_allclose(ours.stretches(), theirs.stretches(), **close)
-            np.testing.assert_allclose(
-                [ours.extent.low, ours.extent.high], [theirs.extent.low, theirs.extent.high], **close
-            )
+            np.testing.assert_allclose(astuple(ours.extent), astuple(theirs.extent), **close)
             scale = Scale.fitting(layer.scale, theirs.extent)
             (shades, picks, passed), expected = ours.picture(scale), theirs.picture(scale)
             assert np.abs(shades - expected[0].astype(int)).max() <= 1 and np.array_equal(passed, expected[2])

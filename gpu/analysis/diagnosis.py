@@ -107,6 +107,11 @@ class Diagnosis:
         self._fixed: tuple[Array, Array, Array] | None = None
         self.allowance = 0.0  # the error that replays show to be usual, in units of √n of the largest roundings
 
+    @property
+    def allowed_errors(self) -> Array:
+        """What each element's own replays have shown to be rounding."""
+        return np.asarray(_REPLAY_MARGIN * self._replay_error)
+
     def causes(self, stats: RunStats, unwritten: Array) -> Work[dict[Cause, Array]]:
         accumulator, exact = self._problem.accumulator, self._exact
         causes = Causes(stats.wrong | stats.varying | unwritten | (stats.non_finite & exact.finite))
@@ -209,8 +214,8 @@ class Diagnosis:
         adds = np.maximum(exact.nonzero * float(self._problem.loops), 16)
         rounding = one_rounding(exact, register, self._problem.loops) * np.sqrt(adds)
         usual = np.nanmax(self._replay_error / rounding, initial=0)
-        self.allowance = max(self.allowance, min(_REPLAY_MARGIN * float(usual), 1))
-        allowed = np.maximum(_REPLAY_MARGIN * self._replay_error, self.allowance * rounding)
+        self.allowance = max(self.allowance, _REPLAY_MARGIN * float(usual))
+        allowed = np.maximum(self.allowed_errors, min(self.allowance, 1) * rounding)
         explained = stats.worst_error <= allowed
         # A replay that stalled errs hugely, but only one way. It explains what lies between it and the answer.
         reached = np.stack([low, high]).astype(np.float64) / self._plateau

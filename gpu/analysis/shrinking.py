@@ -10,17 +10,24 @@ from ulpscope.gpu.analysis.scale import Extent, Scale
 from ulpscope.gpu.formats import Array, quiet
 
 _MOST_STRETCHES = 1024
-SAMPLE = 4096  # values from which the typical one is taken
+_SAMPLE, _FEWEST_SAMPLED = 4096, 64  # values from which the typical one is taken
 
 
 def stretch_starts(size: int) -> Array:
-    return np.arange(0, size, -(-size // _MOST_STRETCHES))
+    return np.arange(0, size, max(-(-size // _MOST_STRETCHES), 1))
 
 
-def extent_of(low: float, high: float, sample: Array) -> Extent:
-    """`sample` holds ordinary values, and may be empty."""
-    middle = len(sample) // 2
-    return Extent(low, high, float(np.partition(np.abs(sample), middle)[middle]) if len(sample) else max(high, -low))
+def sample_spacing(size: int) -> int:
+    return size // _SAMPLE | 1
+
+
+def extent_of(lows: Array, highs: Array, sample: Array) -> Extent:
+    """From each stretch's extreme ordinary values, and a sample of all values, with NaN for what is not ordinary."""
+    lows, highs, sample = (part[part == part] for part in (lows, highs, sample))
+    if not len(lows):
+        return Extent(0.0, 0.0, 0.0)
+    sizes = np.abs(sample if len(sample) >= min(len(lows), _FEWEST_SAMPLED) else np.concatenate([lows, highs]))
+    return Extent(float(lows.min()), float(highs.max()), float(np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]))
 
 
 class Shrunk(ABC):
@@ -51,9 +58,9 @@ class ShrunkOnHost(Shrunk):
         self._real = real = elements >= 0
         self._values, self._marks = np.zeros(real.shape), np.full(real.shape, Mark.UNUSED, np.uint8)
         self._values[real], self._marks[real] = values[elements[real]], marks[elements[real]]
-        ordinary = values[marks == Mark.ORDINARY]
-        ends = (float(ordinary.min()), float(ordinary.max())) if len(ordinary) else (0.0, 0.0)
-        self.extent = extent_of(*ends, ordinary[:: len(ordinary) // SAMPLE | 1])
+        ordinary, starts = np.where(marks == Mark.ORDINARY, values, np.nan), stretch_starts(len(values))
+        ends = (side.reduceat(ordinary, starts) for side in (np.fmin, np.fmax))
+        self.extent = extent_of(next(ends), next(ends), ordinary[:: sample_spacing(len(values))])
         self.present = [Mark(mark) for mark in np.flatnonzero(np.bincount(marks)).tolist()]
 
     @quiet

@@ -21,6 +21,7 @@ from ulpscope.gpu.work import Progress, Work, relabel
 
 # Up to this many adds a GPU performs every one. Past it, it skips those whose result is proved.
 GPU_PATIENCE = 25_000_000_000
+_FEW_ADDS = 400_000
 LONGEST_TIMED_SECONDS = 2.0
 SPLIT = "A long launch was split into shorter ones, so that it can be cancelled."
 
@@ -150,8 +151,19 @@ class Summation:
         return np.asarray(terms.counts * self.total_loops - seen)
 
 
+def _replay_at_once(terms: Terms, loops: int) -> Work[Array]:
+    """The same bits as the serial kernel gives, in less time than it takes to set that up."""
+    yield from ()
+    sums = np.zeros(terms.size, terms.values.dtype)
+    with np.errstate(all="ignore"):
+        np.add.at(sums, np.tile(terms.index, loops), np.tile(terms.values, loops))
+    return sums
+
+
 def replay(backend: Backend, terms: Terms, loops: int, flush: bool) -> Work[Array]:
     """Add terms in the order given, by the serial kernel. With `flush`, by the CPU's model of atomicAdd."""
+    if not flush and len(terms) * loops <= _FEW_ADDS:
+        return _replay_at_once(terms, loops)
     exact = ExactSum(terms)
     summation = (
         Summation(Backend(), Atomic(exact, loops, {})) if flush else Summation(backend, Serial(exact, loops, {}))

@@ -22,6 +22,7 @@ Send = Callable[[m.ToWindow], None]
 # All in seconds.
 _RUNS_FIRST = 0.15  # a new request's runs go before its other work for this long
 _JUDGING_PERIOD = 0.3  # among many runs
+_LIVE_CREDIT = 0.05  # how far live runs may be ahead of the other tasks, or behind
 _QUIET = 1.0  # work that nobody asked for shows its progress after this long
 
 
@@ -45,6 +46,7 @@ class Job:
         self.wanted_runs = study.wanted_runs
         self.tasks: dict[str, Task] = {}
         self.scan_started = self.stopped = False
+        self._runs_spent = 0.0
         self.changed = True  # since its latest frame, in a way that is worth another at once
         self.unfinished: SumOutput | None = None
         self.histories: tuple[History, ...] = ()
@@ -84,7 +86,10 @@ class Job:
                 self.tasks.setdefault("count", Task(sums.count_adds()))
 
     def add_live_run(self) -> None:
-        self.tasks["runs"] = Task(self._runs(self.study.runs + 1), awaited=False)
+        """It takes over the account of the run before, or one run after another would starve the other tasks."""
+        least = min((task.spent for task in self.tasks.values()), default=0.0)
+        spent = min(max(self._runs_spent, least - _LIVE_CREDIT), least + _LIVE_CREDIT)
+        self.tasks["runs"] = Task(self._runs(self.study.runs + 1), awaited=False, spent=spent)
 
     def step(self) -> None:
         """Do one slice of the task that has had the least time."""
@@ -100,6 +105,8 @@ class Job:
             del self.tasks[name]
             self.changed = True
         task.spent += time.monotonic() - began
+        if name == "runs":
+            self._runs_spent = task.spent
 
     def _runs(self, until: int) -> Work[None]:
         study = self.study

@@ -16,7 +16,7 @@ from ulpscope.gpu.engine.session import Session
 from ulpscope.gpu.work import Dropped, unwanted
 
 _PATIENCE_SECONDS = 0.04
-_MOST_LEFT_BEHIND = 2  # at once, since each holds its memory until its slice ends
+_MOST_LEFT_BEHIND = 4  # at once, since each holds its memory until its slice ends
 _POLL_SECONDS = 0.3
 
 
@@ -49,16 +49,21 @@ class Worker:
                 self._inbox = deque(item for item in self._inbox if not isinstance(item, m.Start))
             self._inbox.append(message)
             self._lock.notify_all()
-            cancel = isinstance(message, m.Cancel)
-            if not (cancel or isinstance(message, m.Start)):
-                return
-            if self._lock.wait_for(lambda: not self._inbox, _PATIENCE_SECONDS):
-                return
-            if self._left_behind < _MOST_LEFT_BEHIND and self._session.can_be_left(for_cancel=cancel):
-                self._left_behind += 1
-                self._begin(self._session.successor(for_cancel=cancel))
-            elif cancel:  # nothing more begins, and what is shown will still be there when the slice ends
-                self._out(self._session.idle_status)
+            if isinstance(message, m.Start | m.Cancel):
+                self._lock.wait_for(lambda: not self._inbox, _PATIENCE_SECONDS)
+                self._move_on()
+
+    def _move_on(self) -> None:
+        """If a new request or a cancel is still waiting, stop waiting for the slice."""
+        urgent = [item for item in self._inbox if isinstance(item, m.Start | m.Cancel)]
+        if not urgent:
+            return
+        cancel = not any(isinstance(item, m.Start) for item in urgent)
+        if self._left_behind < _MOST_LEFT_BEHIND and self._session.can_be_left(for_cancel=cancel):
+            self._left_behind += 1
+            self._begin(self._session.successor(for_cancel=cancel))
+        elif cancel:  # nothing more begins, and what is shown will still be there when the slice ends
+            self._out(self._session.idle_status)
 
     def _take(self, wait: float | None) -> m.ToEngine | None:
         with self._lock:
@@ -79,6 +84,8 @@ class Worker:
             os._exit(2)
         with self._lock:
             self._left_behind -= 1
+            if self._left_behind == _MOST_LEFT_BEHIND - 1:
+                self._move_on()
 
     def _loop(self, session: Session) -> None:
         wait: float | None = 0

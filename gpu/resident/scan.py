@@ -1,6 +1,7 @@
 """The threshold scan on the GPU."""
 
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -57,6 +58,10 @@ class DeviceScan(Scan):
     @property
     def unlimited(self) -> Array:
         return np.asarray(self.guaranteed == NEVER)
+
+    @cached_property
+    def _start(self) -> Array:  # type: ignore[override]
+        return self.excerpt(np.arange(self._sums_on_gpu.size))._start
 
     def _slice(self, most: int) -> None:
         """A turn is one loop of one run, so a slice can end in the middle of a step."""

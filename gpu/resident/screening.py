@@ -22,6 +22,8 @@ Excerpt = Callable[[Array], SumOutput]
 _CODES = {cause: code for code, cause in enumerate(Cause, 1)}
 _PROVED = 0x80  # as in runs.cuh
 _FIRST_PIECE, _LARGEST_PIECE = 4_000, 24_000  # terms examined at a time; the first only sets the allowance
+# Diagnosis stops at 1, which hundreds of correct sums among millions exceed in every run. Here every add was counted.
+_MOST_ALLOWANCE = 3.0
 _MOST_ELEMENTS = 4096  # in a piece
 _MOST_EXAMINED = 2_000_000  # terms. A larger output gets this many, then one piece with each diagnosis
 
@@ -30,6 +32,7 @@ class Screening:
     def __init__(self, sums: DeviceSums, stats: DeviceStats, accumulator: Accumulator) -> None:
         self._sums, self._stats, self._accumulator = sums, stats, accumulator
         self._allowance = 0.0  # that of Diagnosis, from all of the excerpts so far
+        self._allowed_errors = sums.gpu.zeros((sums.size,), np.dtype(np.float64))
         self._budget, self._piece = _MOST_EXAMINED, _FIRST_PIECE
 
     def _screen(self, missing: "Buffer | None") -> tuple[Array, Array]:
@@ -39,7 +42,8 @@ class Screening:
         flushes = int(isinstance(accumulator, Register) and accumulator.flushes)
         codes = _CODES[Cause.ROUNDING], _CODES[Cause.ORDER_ROUNDING]
         places = found, found.address + 8 * (_PROVED + 1), _MOST_ELEMENTS
-        screen = (sums.guaranteed(accumulator)[0], missing or 0, as_word(self._allowance), flushes, *codes, *places)
+        allowed = self._allowed_errors, as_word(min(self._allowance, _MOST_ALLOWANCE))
+        screen = (sums.guaranteed(accumulator)[0], missing or 0, *allowed, flushes, *codes, *places)
         sums.analysis(accumulator).over(sums.size, "screen_elements", sums.struct, self._stats.struct, screen)
         words = found.download().view(np.int64)
         return words[:_PROVED], np.sort(words[_PROVED + 1 :][: words[0]])
@@ -56,8 +60,9 @@ class Screening:
         for cause, claimed in (yield from part.causes()).items():
             codes[claimed] = _CODES[cause] | _PROVED * bool(cause.value.fault)
         self._allowance = part.diagnosis.allowance
-        verdicts = sums.gpu.upload(np.concatenate([elements, codes]))
-        sums.analysis(self._accumulator).over(len(elements), "set_causes", self._stats.struct, verdicts, len(elements))
+        verdicts = sums.gpu.upload(np.concatenate([elements, codes, part.diagnosis.allowed_errors.view(np.int64)]))
+        arguments = self._stats.struct, self._allowed_errors, verdicts, len(elements)
+        sums.analysis(self._accumulator).over(len(elements), "set_causes", *arguments)
 
     def counts(self, missing: "Buffer | None", excerpt: Excerpt) -> Work[dict[Cause, int]]:
         """The elements that each cause accounts for. `missing` is given where adds can round.

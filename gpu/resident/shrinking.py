@@ -7,7 +7,7 @@ import numpy as np
 from ulpscope.gpu.analysis.layers import Layer, Mark, Quantity
 from ulpscope.gpu.analysis.picture import Cells
 from ulpscope.gpu.analysis.scale import LOGARITHMIC, SOFT, Scale
-from ulpscope.gpu.analysis.shrinking import SAMPLE, Shrunk, extent_of, stretch_starts
+from ulpscope.gpu.analysis.shrinking import Shrunk, extent_of, sample_spacing, stretch_starts
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.resident.kernels import THREADS, WORD, Kernels, as_word
 
@@ -28,7 +28,7 @@ class ShrunkOnDevice(Shrunk):
         self._kernels, self._layer, self._cells = kernels, layer, cells
         self._exact = precision if layer.quantity is Quantity.CORRECT_BITS else 0.0  # the value where the mark is ZERO
         gpu, self._starts = kernels.gpu, stretch_starts(cells.size)
-        stretches, spacing = len(self._starts), cells.size // SAMPLE | 1
+        stretches, spacing = len(self._starts), sample_spacing(cells.size)
         found = gpu.zeros((3 * stretches + -(-cells.size // spacing),), WORD)
         span, sample = int(self._starts[1]) if stretches > 1 else cells.size, found.address + 24 * stretches
         gpu.launch(kernels.source, "survey_layer", stretches, THREADS, *structs, span, found, spacing, sample)
@@ -46,9 +46,7 @@ class ShrunkOnDevice(Shrunk):
         self._lows, self._highs = _numbers(~lows, lows > 0), _numbers(highs, highs > 0)
         present = int(np.bitwise_or.reduce(self._marks))
         self.present = [mark for mark in Mark if present >> mark & 1]
-        values = words[3 * stretches :].view(np.float64)
-        ends = float(np.fmin.reduce(self._lows)), float(np.fmax.reduce(self._highs))
-        self.extent = extent_of(*(ends if Mark.ORDINARY in self.present else (0.0, 0.0)), values[values == values])
+        self.extent = extent_of(self._lows, self._highs, words[3 * stretches :].view(np.float64))
 
     def picture(self, scale: Scale) -> tuple[Array, Array, Array]:
         cells, layer = self._cells, self._layer

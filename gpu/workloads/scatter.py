@@ -9,6 +9,7 @@ from ulpscope.gpu.parameters import Parameter
 from ulpscope.gpu.request import Experiment
 from ulpscope.gpu.sources.terms_file import convert, make_terms, open_terms, terms_dtype
 from ulpscope.gpu.terms import Terms
+from ulpscope.gpu.work import checkpoint
 from ulpscope.gpu.workloads.base import BLOCK, AddingWorkload
 from ulpscope.gpu.workloads.data import data_parameter, generate
 
@@ -57,5 +58,9 @@ def _generate(experiment: Experiment, rng: np.random.Generator) -> tuple[Array, 
     index = (rng.random(count) ** power * cells).astype(np.int64)
     if data == "cancelling":  # a value and its negative must meet in one cell
         index[count // 2 : count // 2 * 2] = index[: count // 2]
+    checkpoint()
     order = rng.permutation(count)
-    return index[order], generate(data, count, experiment.format, rng)[order]
+    checkpoint()
+    values = generate(data, count, experiment.format, rng)
+    checkpoint()
+    return index[order], values[order]

@@ -158,11 +158,11 @@ def long_jobs(backend: str) -> Iterator[Row]:
                 begin(job)
                 watch.pause(seconds)
                 changes.append(watch.milliseconds(partial(begin, make_experiment())))
-                problem = _problem(watch.answer(finished=True)) if job is jobs[-1] else None
+        last = watch.answer(finished=True)
     name = f"{_PLACES[backend]}, long jobs"
     yield Row(f"{name}: interface blocked, worst", 1000 * watch.longest_block, goal=Goal("at most", 50))
     yield Row(f"{name}: cancel, worst", max(cancels), goal=Goal("at most", 200))
-    yield Row(f"{name}: change to frame, worst", max(changes), goal=Goal("at most", 200), problem=problem)
+    yield Row(f"{name}: change to frame, worst", max(changes), goal=Goal("at most", 200), problem=_problem(last))
 
 
 def start(backend: str) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 
 struct Screen {
     const i64 *guaranteed, *missing;  // null where no add rounds
+    const double* allowed_errors;     // by the element's own replays, if it has had any
     double allowance;                 // in units of √n of the largest roundings, as in Diagnosis
     i64 flushes, steady_cause, varying_cause;
     u64* counts;  // by cause. Under 0 are those with none, and the word after the causes counts those listed
@@ -16,8 +17,9 @@ struct Screen {
         if (sums.absorbs(e, convert<sum_t>(runs.low[e])) || sums.absorbs(e, convert<sum_t>(runs.high[e]))) return false;
         const double unit = ldexp(1.0, -Limits<sum_t>::precision), adds = double(sums.nonzero[e]) * runs.loops;
         if (adds * unit > 0.125) return false;  // so many adds can stall
-        const double roundings = fmin(allowance * sqrt(fmax(adds, 16.0)), adds);  // the second is the worst case
-        return runs.worst_error(e) <= roundings * unit * sums.total[e] * runs.loops;
+        const double rounding = unit * sums.total[e] * runs.loops, worst_case = adds * rounding;
+        const double usual = fmax(allowance * sqrt(fmax(adds, 16.0)) * rounding, allowed_errors[e]);
+        return runs.worst_error(e) <= fmin(usual, worst_case);
     }
 };
 
@@ -45,7 +47,11 @@ extern "C" __global__ void screen_elements(Sums sums, Runs runs, Screen screen) 
     add_up(screen.counts + screen.varying_cause, varying);
 }
 
-// `verdicts` holds the elements, then their causes.
-extern "C" __global__ void set_causes(Runs runs, const i64* verdicts, i64 count) {
-    for (i64 k = first_element(); k < count; k += all_threads()) runs.cause[verdicts[k]] = verdicts[count + k];
+// `verdicts` holds the elements, then their causes, then the errors that their replays allow.
+extern "C" __global__ void set_causes(Runs runs, double* allowed_errors, const i64* verdicts, i64 count) {
+    for (i64 k = first_element(); k < count; k += all_threads()) {
+        const i64 e = verdicts[k];
+        runs.cause[e] = verdicts[count + k];
+        allowed_errors[e] = fmax(allowed_errors[e], same_bits<double>(verdicts[2 * count + k]));
+    }
 }
