@@ -16,6 +16,7 @@ from ulpscope.gpu.backends.base import Launch
 from ulpscope.gpu.backends.choose import choose_backend
 from ulpscope.gpu.backends.summation import Summation
 from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.engine.checks import check
 from ulpscope.gpu.engine.session import Session
 from ulpscope.gpu.experiment import make_experiment, make_request
 from ulpscope.gpu.strategies import strategies
@@ -131,6 +132,7 @@ class Engine:
         while self._session.work() is not None or seen < len(self.sent):
             fresh, seen = self.sent[seen:], len(self.sent)
             for reply in fresh:
+                check(reply)  # a link would be closed over any that fails
                 assert not (isinstance(reply, m.Failure | m.Undelivered) and "A bug" in reply.message), reply
                 self._session.handle(m.Taken(reply.ticket) if isinstance(reply, m.Piece) else m.Drawn())
         return [item for item in self.sent[before:] if isinstance(item, only)]

@@ -11,6 +11,7 @@ from ulpscope.gpu.analysis.ranking import NEEDS, Board
 from ulpscope.gpu.analysis.reading import Histogram, Reading
 from ulpscope.gpu.analysis.report import OutputReport, Report, Threshold
 from ulpscope.gpu.analysis.steps import ROWS_EITHER_SIDE, Add, Outline, Significand, Steps, Traced
+from ulpscope.gpu.analysis.tally import EXACT_ANSWER, REFERENCE
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_experiment, make_request
@@ -45,7 +46,7 @@ def _histogram(it: Histogram) -> bool:
     if not _columns((it.centres, np.float64), (it.counts, np.int64)):
         return False
     bars = (np.abs(it.centres) < 1e301).all() and ((it.counts > 0) & (it.counts <= _QT_INT)).all()
-    return bool(bars and it.width > 0 and _NUMBER.fullmatch(it.origin))
+    return bool(bars and it.width > 0 and it.basis in ("", EXACT_ANSWER, REFERENCE) and _NUMBER.fullmatch(it.origin))
 
 
 def _output(it: OutputReport) -> bool:
@@ -91,9 +92,10 @@ def _request(it: Request) -> bool:
 
 def _board(it: Board) -> bool:
     names = {None, *(row.strategy for row in it.strategies)}
-    sizes = [size for row in it.strategies for size in (row.max_ulps, row.kernel_ms, row.cpu_model_ms)]
+    times = [time or None for row in it.strategies for time in (row.kernel_ms, row.cpu_model_ms)]
+    sizes = _within(1e-12, 1e12, *times) and _within(0, math.inf, *(row.max_ulps for row in it.strategies))
     recommended = all(it.recommended.get(need, "") in names for need in NEEDS)
-    return recommended and len(it.strategies) <= 256 and _within(0, math.inf, *sizes)
+    return recommended and len(it.strategies) <= 256 and sizes
 
 
 def _holds(it: object) -> bool:
@@ -143,7 +145,7 @@ def _holds(it: object) -> bool:
         case Significand():
             return it.digits >= 0 and _within(-1100, 1100, it.low)
         case m.Status():
-            return _within(-1, 2, it.fraction) and _within(-1e30, 1e30, it.seconds_left)
+            return _within(-1e6, 1e6, it.fraction) and _within(-1e30, 1e30, it.seconds_left)
         case m.Piece():
             return it.data.dtype == np.uint8 and it.data.ndim == 1 and 0 < len(it.data) <= it.total
     return True

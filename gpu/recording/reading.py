@@ -49,6 +49,8 @@ def _history(reader: Reader, saved: schema.History) -> History:
 def _board(saved: schema.Board) -> Board:
     names = {None, *(row.strategy for row in saved.strategies)}
     require(all(saved.recommended.get(need, "") in names for need in NEEDS), "the board recommends no strategy")
+    times = [time for row in saved.strategies for time in (row.kernel_ms, row.cpu_model_ms) if time]
+    require(all(1e-12 <= time <= 1e12 for time in times), "the board has an impossible time")
     rows = msgspec.convert(saved.strategies, tuple[Row, ...], from_attributes=True)
     origin = _origin(saved.origin, saved.experiment)
     return Board(**origin, strategies=rows, refused=saved.refused, recommended=saved.recommended)
