@@ -13,7 +13,8 @@ _MOST_LINES, _LONGEST = 12, 90
 class RecordingNote(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.inquiry: Inquiry | None = None
+        self.inquiry: Inquiry | None = None  # while a recording is the window's subject
+        self.opened: Inquiry | None = None  # the latest that could be read, whose frame outlives one that cannot
         self.name, self.facts = ElidedLabel(), label(role="small", wrap=True)
         self.facts.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.run = explained(
@@ -30,6 +31,8 @@ class RecordingNote(QWidget):
     def show_facts(self, facts: Mapping[str, str], runnable: bool) -> None:
         lines = [f"{name}: {text}" for name, text in facts.items()]
         brief = [line if len(line) < _LONGEST else f"{line[:_LONGEST]}…" for line in lines if "\n" not in line]
+        self.opened = self.inquiry
+        self.name.setVisible(runnable)  # the panel for the user's own work has it as its title
         self.name.setText(self.inquiry.title if self.inquiry else "")
         self.facts.setText("\n".join(brief[:_MOST_LINES]))
         self.facts.setToolTip(tooltip("\n".join(lines)[:4000]))

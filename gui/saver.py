@@ -97,8 +97,8 @@ class Saver(QObject):
         assert frame
         view, subject = window.results.view, frame.request or frame.inquiry
         assert subject
-        if frame.report.recorded and window.recording.inquiry:
-            subject = window.recording.inquiry
+        if frame.report.recorded and window.recording.opened:
+            subject = window.recording.opened
         elif not isinstance(subject, Inquiry) or subject.is_code:
             reached = view.run or 0 if window.buttons.live.isChecked() else frame.runs
             subject = replace(subject, runs=min(max(subject.runs, reached), MAX_RUNS))

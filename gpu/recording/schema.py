@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 FORMAT, VERSION = "ulpscope recording", 1
 MOST_OUTPUTS = 4096
 
+Whole = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 Small = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -46,7 +47,7 @@ class Experiment(Struct):
     loops: Positive
     launches: Positive
     seed: Count
-    settings: dict[str, int | str]
+    settings: dict[str, Whole | str]
     terms: str | None = None
 
 
@@ -83,7 +84,7 @@ class Summary(Struct):
     headline: str
     findings: tuple[Finding, ...]
     guaranteed_loops: Count | None
-    missing_adds: int | None
+    missing_adds: Whole | None
 
 
 class Answer(Struct):
@@ -229,7 +230,7 @@ class Manifest(Heading):
     subject: str | None = None
     settings: dict[str, str] = {}
     notes: tuple[str, ...] = ()
-    details: dict[str, int | float | None] = {}
+    details: dict[str, Whole | float | None] = {}
     run_labels: tuple[str, ...] = ()
     stopped: str | None = None
     board: Board | None = None
