@@ -66,7 +66,7 @@ def _slide(watch: Stopwatch) -> list[float]:
     slider = watch.window.controls.loops.slider
     step = slider.pageStep() // 5
     middle = max(slider.value(), 6 * step)
-    watch.answer(finished=True)
+    watch.findings()
     return _times(watch, lambda number: slider.setValue(middle + step * (number * 7 % 11 - 5) + 1), _CHANGES)
 
 
@@ -78,7 +78,7 @@ def _switch_dtype(watch: Stopwatch) -> list[float]:
 
     for number in range(2):  # compiles them
         choose(number)
-        watch.answer(finished=True)
+        watch.findings()
     return _times(watch, choose, _CHANGES // 3)
 
 
@@ -88,16 +88,16 @@ def examples_on_gpu() -> Iterator[Row]:
         for number, title in enumerate(chooser.choices):
             for name, times in (("dtype", _switch_dtype), ("loops", _slide)):
                 chooser.activated.emit(number)
-                watch.answer(finished=True)
+                watch.findings()
                 slowest = _p95(times(watch))
-                problem = _problem(watch.answer(finished=True))
+                problem = _problem(watch.findings())
                 yield Row(f"GPU, {title}: {name} to frame, p95", slowest, goal=Goal("at most", 33), problem=problem)
 
 
 def live_on_gpu() -> Iterator[Row]:
     request, name = _request("cuda", loops=1, settings={"image": "noise", "image_size": 4100}), "GPU, live, 4096 x 4096"
     with closing(Stopwatch(request)) as watch:
-        watch.answer(finished=True)
+        watch.answer(lambda frame: frame.complete)
         watch.pause(1)
         watch.painted.clear()
         watch.pause(_LIVE_SECONDS)
@@ -123,7 +123,7 @@ def convolution_on_cpu() -> Iterator[Row]:
     request, name = _request("cpu"), "CPU, convolution: loops to frame"
     with closing(Stopwatch(request)) as watch:
         times = _slide(watch)
-        problem = _problem(watch.answer(finished=True))
+        problem = _problem(watch.findings())
     yield Row(f"{name}, p95", _p95(times), goal=Goal("at most", 100), problem=problem)
     whole, adding = shuffled_add_at(request)
     yield Row(f"{name}, median", statistics.median(times), "shuffle and np.add.at", whole, Goal("at least", 10))
@@ -146,7 +146,7 @@ def long_jobs(backend: str) -> Iterator[Row]:
             window.controls.show_experiment(experiment, experiment.workload)
             window.controls.edited.emit()
 
-        watch.answer(finished=True)
+        watch.findings()
         watch.watch_for_blocks()
         for job in jobs:
             for seconds in (0.4, 1.3):
@@ -158,7 +158,7 @@ def long_jobs(backend: str) -> Iterator[Row]:
                 begin(job)
                 watch.pause(seconds)
                 changes.append(watch.milliseconds(partial(begin, make_experiment())))
-        last = watch.answer(finished=True)
+        last = watch.findings()
     name = f"{_PLACES[backend]}, long jobs"
     yield Row(f"{name}: interface blocked, worst", 1000 * watch.longest_block, goal=Goal("at most", 50))
     yield Row(f"{name}: cancel, worst", max(cancels), goal=Goal("at most", 200))

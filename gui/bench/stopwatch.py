@@ -65,14 +65,16 @@ class Stopwatch:
         QTimer.singleShot(round(1000 * seconds), loop, loop.quit)
         loop.exec()
 
-    def answer(self, finished: bool = False) -> Frame:
+    def answer(self, ready: Callable[[Frame], object] = lambda frame: True) -> Frame:
         """Wait for a frame of the newest request."""
         window = self.window
-        self.until(
-            lambda: (frame := window.frame) and frame.number == window.engine.number and frame.complete >= finished
-        )
+        self.until(lambda: (frame := window.frame) and frame.number == window.engine.number and ready(frame))
         assert window.frame
         return window.frame
+
+    def findings(self) -> Frame:
+        """The threshold scan may still be going on."""
+        return self.answer(lambda frame: frame.report.outputs[frame.output].findings)
 
     def milliseconds(self, change: Callable[[], object]) -> float:
         """From a change to the first painted frame that answers it."""
