@@ -26,7 +26,7 @@ from ulpscope.gpu.study import Cache, Study
 from ulpscope.gpu.work import Work
 
 # All in seconds.
-_HEAD_START = 0.006  # a first frame waits this long for the other runs and the findings, or twice that for run 2
+_HEAD_START = 0.004  # a first frame waits this long for the other runs and the findings, or twice that for run 2
 _INQUIRY_HEAD_START = 0.15  # nobody drags a slider through files, so their answer may as well arrive whole
 _LIVE_PERIOD, _GPU_LIVE_PERIOD = 1 / 30, 1 / 72
 _PROGRESS_PERIOD = 0.1
