@@ -46,7 +46,9 @@ def _histogram(it: Histogram) -> bool:
     if not _columns((it.centres, np.float64), (it.counts, np.int64)):
         return False
     bars = (np.abs(it.centres) < 1e301).all() and ((it.counts > 0) & (it.counts <= _QT_INT)).all()
-    return bool(bars and it.width > 0 and it.basis in ("", EXACT_ANSWER, REFERENCE) and _NUMBER.fullmatch(it.origin))
+    return bool(
+        bars and 0 < it.width < 1e302 and it.basis in ("", EXACT_ANSWER, REFERENCE) and _NUMBER.fullmatch(it.origin)
+    )
 
 
 def _output(it: OutputReport) -> bool:

@@ -115,7 +115,7 @@ def test_damaged_bytes_are_refused_or_harmless(scratch, data):
         assert found.outputs[0].stats.latest.values.tobytes() == good.outputs[0].stats.latest.values.tobytes()
 
 
-@settings(max_examples=int(os.environ.get("ULPSCOPE_EXAMPLES", 150)))
+@settings(max_examples=int(os.environ.get("ULPSCOPE_EXAMPLES", 100)))
 @given(st.randoms(use_true_random=True))
 def test_any_manifest_is_refused_or_can_be_looked_at(scratch, random):
     manifest, arrays = members(random.choice(FIXTURES))

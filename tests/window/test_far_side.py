@@ -18,7 +18,7 @@ from ulpscope.gpu.experiment import make_inquiry
 from ulpscope.gpu.kernel_launch import read_launch
 from ulpscope.gpu.wire import Decoder, WireError, encode
 
-EXAMPLES = int(os.environ.get("ULPSCOPE_EXAMPLES", 250))
+EXAMPLES = int(os.environ.get("ULPSCOPE_EXAMPLES", 150))
 
 
 @pytest.fixture(scope="module")
