@@ -16,7 +16,7 @@ from ulpscope.gpu.version import VERSION
 from ulpscope.gpu.wire import Decoder, WireError, encode, own_command
 
 _MOST_DEATHS = 3  # in a row with no frame between them; then it waits for the next change
-_PATIENCE_MS = 200  # while dragging, a request has this long to answer before the next replaces it
+_PATIENCE_MS = 100  # while dragging, a request has this long to answer before the next replaces it
 _GREETING_MS = 90_000  # long enough for a slow login and a cold start
 _MOST_PRINTED = 4000  # characters of ssh's standard error that are kept
 
@@ -35,11 +35,13 @@ class EngineClient(QObject):
         self._last_good: m.Start | None = None
         self._asked: dict[int, m.Start] = {}  # those that a frame may yet answer
         self._standing: dict[type, m.ToEngine] = {}  # what else it must be told
+        self._overtaken: m.Frame | None = None
         self._unsent = self._expected_exit = False
         self._deaths = 0
         self._printed = self._verdict = ""  # by the far side; and why this side gave up on it
         self._decoder: Decoder | Unpacker = Decoder(m.ToWindow)
         self._patience = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
+        self._patience.timeout.connect(self._show_overtaken)
         self._patience.timeout.connect(self._flush)
         self._silence = QTimer(self, singleShot=True, interval=_GREETING_MS)
         self._silence.timeout.connect(lambda: self._give_up("did not answer as an engine. Check the remote command."))
@@ -69,7 +71,7 @@ class EngineClient(QObject):
         """End the engine. The next request starts one there."""
         self.close()
         self.process.blockSignals(False)
-        self.remote, self._start, self._last_good = remote, None, None
+        self.remote, self._start, self._last_good, self._overtaken = remote, None, None, None
         self.ended.emit()
 
     def send(self, message: m.ToEngine) -> None:
@@ -126,6 +128,12 @@ class EngineClient(QObject):
                 if self.remote:
                     check(message)
                     self._note_greeting()
+                if isinstance(message, m.Frame) and self._is_overtaken(message):
+                    self._overtaken = message
+                    self._write(m.Drawn())
+                    continue
+                if isinstance(message, m.Failure):
+                    self._show_overtaken()
                 if isinstance(message, m.Frame | m.Failure):
                     self._answered(message)
                 self.received.emit(message)
@@ -134,6 +142,21 @@ class EngineClient(QObject):
             self._give_up(f"has ulpscope {theirs}, and this is {VERSION} (build {protocol()}). {advice}")
         except WireError as error:
             self._give_up(f"sent something that cannot be used, so the link was closed. {str(error)[:300]}")
+
+    def _is_overtaken(self, frame: m.Frame) -> bool:
+        """One more frame of what is on the screen already would only hold up the answer to a newer request."""
+        shown = self._last_good
+        if not (self._patience.isActive() and shown and frame.number == shown.number < self.number):
+            return False
+        if self.remote:
+            check_answer(frame, shown)
+        return True
+
+    def _show_overtaken(self) -> None:
+        """That answer is slow, or will not come."""
+        frame, self._overtaken = self._overtaken, None
+        if frame:
+            self.received.emit(frame)
 
     def _note_greeting(self) -> None:
         if self._silence.isActive():
@@ -159,7 +182,7 @@ class EngineClient(QObject):
             if self.remote:
                 check_answer(answer, start)
             self._asked = {number: asked for number, asked in self._asked.items() if number >= answer.number}
-            self._last_good, self._deaths = start, 0
+            self._last_good, self._deaths, self._overtaken = start, 0, None
             QTimer.singleShot(0, self, lambda: self._write(m.Drawn()))  # after the frame has been painted
         self._patience.stop()
         self._flush()
