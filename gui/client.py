@@ -66,6 +66,7 @@ class EngineClient(QObject):
             self._launch()
         elif not self._patience.isActive():
             self._flush()
+            self.process.waitForBytesWritten(0)  # now, and not once the control has been painted
 
     def move_to(self, remote: Remote | None) -> None:
         """End the engine. The next request starts one there."""

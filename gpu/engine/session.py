@@ -26,8 +26,9 @@ from ulpscope.gpu.study import Cache, Study
 from ulpscope.gpu.work import Work
 
 # All in seconds.
-_HEAD_START = 0.004  # a first frame waits this long for the other runs and the findings, or twice that for run 2
-_INQUIRY_HEAD_START = 0.15  # nobody drags a slider through files, so their answer may as well arrive whole
+# A first frame waits this long for more runs and the findings: on a GPU; on the CPU, where a run takes longer; and for
+# the user's own work, which nobody drags a slider through.
+_GPU_HEAD_START, _CPU_HEAD_START, _INQUIRY_HEAD_START = 0.004, 0.025, 0.15
 _LIVE_PERIOD, _GPU_LIVE_PERIOD = 1 / 30, 1 / 72
 _PROGRESS_PERIOD = 0.1
 
@@ -206,10 +207,9 @@ class Session:
 
     def _publish(self, job: Job) -> None:
         now, task = time.monotonic(), job.foremost()
-        if task and job is not self._shown:
-            head_start = _HEAD_START if job.start.request else _INQUIRY_HEAD_START
-            if now - job.began < head_start * (1 if job.study.runs > 1 else 2):
-                return
+        head_start = _INQUIRY_HEAD_START if job.start.inquiry else _GPU_HEAD_START if job.on_gpu else _CPU_HEAD_START
+        if task and job is not self._shown and now - job.began < head_start:
+            return
         if task and now - max(self._last_progress, job.began) > _PROGRESS_PERIOD:
             self._last_progress = now
             self._show_progress(job, task)
