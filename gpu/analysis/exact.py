@@ -13,7 +13,7 @@ from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.words import Number
 from ulpscope.gpu.work import checkpoint
 
-_CHUNK = 1 << 16  # terms at a time, so that temporaries stay in the cache
+_CHUNK = 1 << 13  # terms at a time, so that temporaries stay in the cache
 _LIMB_COPIES = 10  # arrays of limbs alive at once while an answer is worked out
 
 
