@@ -114,6 +114,7 @@ def _parser() -> argparse.ArgumentParser:
     tour = commands.add_parser("tour", help=summary, description=summary, allow_abbrev=False)
     tour.add_argument("file", nargs="?", metavar="TOUR.toml", type=Path)
     tour.add_argument("--step", metavar="N", default=1, help="the step to begin with")
+    tour.add_argument("--record", action="store_true", help="write its recordings on this GPU, with no window")
     for option in ("backend", "remote", "remote-command"):
         tour.add_argument(f"--{option}", **_OPTIONS[option])
     for each in (view, tour):
@@ -292,6 +293,12 @@ def _view(args: argparse.Namespace) -> int:
     step = parse_whole("--step", getattr(args, "step", 1), 1, len(tour.steps)) - 1
     first = tour.steps[step].scene.request
     request = make_request(first.experiment, runs=first.runs, **_given(args, "backend"))
+    if getattr(args, "record", False):
+        from ulpscope.gpu.tour_recorder import record_tour
+
+        if manner != Manner():
+            raise InputError("--record opens no window, and runs on this computer. It takes only --backend.")
+        return record_tour(tour, request.backend)
     return view(request, replace(manner, paths=(str(path),) * bool(path)), tour, step)
 
 

@@ -226,7 +226,8 @@ def _scene(written: _WrittenScene, workload: str, folder: Path, inherited: dict[
     for caption in (written.headline, written.text):
         _check_caption(caption, workload, focus)
     recording = folder / written.recording if written.recording else None
-    headline, text = (" ".join(caption.split()) for caption in (written.headline, written.text))
+    lines = [" ".join(line.split()) for line in written.text.strip().splitlines()]
+    headline, text = " ".join(written.headline.split()), ("\n" if len(lines) == 2 else " ").join(lines)
     return Scene(request, headline, text, written.finding, focus, modes, written.output or "", recording)
 
 

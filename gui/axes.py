@@ -4,6 +4,7 @@ from PySide6.QtCore import QSignalBlocker, Qt, Signal
 from PySide6.QtWidgets import QPushButton, QSlider, QWidget
 
 from ulpscope.gpu.engine.messages import Frame
+from ulpscope.gui.phrases import slice_of
 from ulpscope.gui.widgets import Chooser, explained, label, row
 
 
@@ -58,11 +59,7 @@ class AxisBar(QWidget):
                 with QSignalBlocker(slider):
                     slider.setMaximum(shape[axis] - 1)
                     slider.setValue(frame.position[axis])
-        at = [
-            ":" if axis in frame.axes else "worst" if frame.view.project else str(at)
-            for axis, at in enumerate(frame.position)
-        ]
-        self._place.setText(f"[{', '.join(at)}]")
+        self._place.setText(slice_of(frame))
 
     def _wish_axes(self) -> None:
         rows, columns = (picker.currentIndex() for picker in self.pickers)

@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QColor, QGuiApplication, QStandardItem, QStandardItemModel
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QColor, QGuiApplication, QResizeEvent, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import QDialog, QHeaderView, QPlainTextEdit, QPushButton, QSizePolicy, QTableView, QWidget
 
 from ulpscope.gpu.analysis.ranking import NEEDS, Board, Row
 from ulpscope.gpu.words import brief
+from ulpscope.gui.pacer import Pacer
 from ulpscope.gui.plot import Plot, pen
 from ulpscope.gui.theme import THEME, follow_theme, px
-from ulpscope.gui.widgets import Chooser, ElidedLabel, column, explained, holding, row, small_font, tooltip
+from ulpscope.gui.widgets import Chooser, ElidedLabel, column, explained, holding, row, set_role, small_font, tooltip
 
 _SORT_KEY = Qt.ItemDataRole.UserRole
+_FINE_PRINT = (1, 2)  # the columns that a slide does without
 
 
 def _sort_keys(entry: Row) -> list[str | float]:
@@ -55,6 +57,8 @@ class BoardView(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.board: Board | None = None
+        self._bare = False
+        self._replot = Pacer(self, self._plot, 0.1)  # where the names go depends on its size
         self.run = explained(
             QPushButton("Try every strategy"), "Try every strategy", "Run each strategy on the current experiment (B)."
         )
@@ -96,9 +100,21 @@ class BoardView(QWidget):
         follow_theme(self._restyle)
 
     def _restyle(self) -> None:
-        self.table.verticalHeader().setDefaultSectionSize(px(18))
+        self.table.verticalHeader().setDefaultSectionSize(px(29 if self._bare else 18))
         self.plot.setMinimumWidth(px(220))
         self._fill(self.board)
+
+    def set_bare(self, bare: bool) -> None:
+        """For a slide: no controls, fewer columns and larger type."""
+        if bare != self._bare:
+            self._bare = bare
+            self.controls.setVisible(not bare)
+            for part in (self.table, self.table.horizontalHeader()):
+                set_role(part, "large" if bare else "")
+            self._restyle()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._replot.ask()
 
     def show_board(self, board: Board | None) -> None:
         if board is not self.board:
@@ -107,13 +123,14 @@ class BoardView(QWidget):
     def _fill(self, board: Board | None) -> None:
         self.board = board
         self.model.clear()
-        self.plot.clear()
         self.plot.setVisible(bool(board))
         self.advice.setText("Compares the error, repeatability, time and memory of them all.")
         if board:
             self.model.setHorizontalHeaderLabels(board.columns())
             for number in (0, 1):
-                self.model.horizontalHeaderItem(number).setTextAlignment(Qt.AlignmentFlag.AlignLeft)
+                self.model.horizontalHeaderItem(number).setTextAlignment(
+                    Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+                )
             for entry in board.strategies:
                 items = [QStandardItem(text) for text in entry.cells()]
                 for number, (item, key) in enumerate(zip(items, _sort_keys(entry), strict=True)):
@@ -123,7 +140,9 @@ class BoardView(QWidget):
                     item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
                 items[0].setForeground(QColor(self._colour(entry)))
                 self.model.appendRow(items)
-            self._plot(board)
+            for number in _FINE_PRINT:
+                self.table.setColumnHidden(number, self._bare)
+            self._replot.ask()
             self._recommend()
         self._follow_selection()
 
@@ -133,7 +152,10 @@ class BoardView(QWidget):
             return THEME.bad
         return THEME.good if "correct" in entry.meets else THEME.accent if entry.meets else THEME.warning
 
-    def _plot(self, board: Board) -> None:
+    def _plot(self) -> None:
+        self.plot.clear()
+        if not (board := self.board):
+            return
         on_gpu = board.backend == "cuda"
         self.plot.name_axis("bottom", "kernel time, ms" if on_gpu else "CPU model time, ms (not a GPU's)")
         timed = [entry for entry in board.strategies if entry.milliseconds]
@@ -145,21 +167,27 @@ class BoardView(QWidget):
         top = max(y[np.isfinite(ulps)].max(initial=0), 2) + 1
         y[np.isinf(ulps)] = top
         brushes = [pg.mkBrush(self._colour(entry)) for entry in timed]
-        self.plot.addItem(pg.ScatterPlotItem(x, y, size=px(9), brush=brushes, pen=None))
-        left, right = math.floor(x.min() - 0.1), math.ceil(x.max() + 0.4)
-        placed: list[tuple[float, float]] = []
-        for entry, at, height in sorted(zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True):
-            point = height
-            while any(abs(at - a) < 0.12 * (right - left) and abs(height - b) < 0.085 * top for a, b in placed):
-                height += 0.03 * top  # names of neighbouring points stack up
-            placed.append((at, height))
-            self.plot.addItem(pg.PlotCurveItem([at, at], [point, height], pen=pen(THEME.line)))
-            name = pg.TextItem(entry.strategy, self._colour(entry), anchor=(0, 0.8))
+        points = pg.ScatterPlotItem(x, y, size=px(9), brush=brushes, pen=None)
+        points.setZValue(1)
+        self.plot.addItem(points)
+        left, right = x.min() - 0.3, x.max() + 0.3 * (x.max() - x.min()) + 0.4
+        room = self.plot.size() / THEME.scale - QSize(70, 40)
+        letter, line = 7 * (right - left) / max(room.width(), 1), 14 * 1.2 * top / max(room.height(), 1)
+        taken = [(at - letter, at + letter / 2, height) for at, height in zip(x, y, strict=True)]  # from, to, height
+        for entry, at, point in sorted(zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True):
+            height, start, end = point, at + letter, at + letter * (len(entry.strategy) + 1)
+            while any(a < end and start < b and abs(height - level) < line for a, b, level in taken):
+                height += line / 4  # names of neighbouring points stack up
+            taken.append((start, end, height))
+            self.plot.addItem(pg.PlotCurveItem([at, at, start], [point, height, height], pen=pen(THEME.faint)))
+            name = pg.TextItem(entry.strategy, self._colour(entry), anchor=(0, 0.5))
             name.setFont(small_font())
-            name.setPos(at, height)
+            name.setPos(at + letter / 2, height)
             self.plot.addItem(name)
-        self.plot.set_range((left - 0.15, right + 0.25), (-0.06 * top, max(top, *(b for _, b in placed)) * 1.1))
-        self.plot.set_ticks("bottom", [(decade, brief(10.0**decade)) for decade in range(left, right + 1)])
+        self.plot.set_range((left, right), (-0.06 * top, max(top, *(level for *_, level in taken)) * 1.1))
+        steps = (1, 3) if right - left < 2.5 else (1,)
+        times = [step * 10.0**decade for decade in range(math.floor(left), math.ceil(right)) for step in steps]
+        self.plot.set_ticks("bottom", [(math.log10(time), brief(time)) for time in times])
         heights = [
             (math.log10(1 + 9 * 10.0**d), f"1e{d}" if d else "1") for d in range(0, int(top - 1), int(top) // 5 + 1)
         ]
@@ -170,7 +198,7 @@ class BoardView(QWidget):
             need = list(NEEDS)[self.need.currentIndex()]
             self.advice.setText(" ".join([self.board.advice(need), *self.board.refused.values()]))
             self.table.clearSelection()
-            for item in self.model.findItems(self.board.recommended[need] or ""):
+            for item in () if self._bare else self.model.findItems(self.board.recommended[need] or ""):
                 self.table.selectRow(item.row())
 
     def selected(self) -> Row | None:

@@ -1,5 +1,7 @@
 """A map's key: the labelled ramp, and a swatch for each colour of its own."""
 
+from functools import lru_cache
+
 import numpy as np
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QImage, QPainter, QPaintEvent, QPen
@@ -15,6 +17,14 @@ from ulpscope.gui.widgets import magnified
 
 KEY_WIDTH, _BAR, _LINE, _SHORTEST_RAMP = 104, 11, 16, 34  # pixels
 _TEXT_LEFT = _BAR + 7
+
+
+@lru_cache(16)
+def _ramp(scale: Scale, theme: str) -> tuple[bytes, list[tuple[float, str]]]:
+    """Its pixels from the top down, and where each number goes."""
+    pixels = np.array(colour_table(scale.kind, theme)[SHADES - 1 :: -1], np.uint32).tobytes()
+    ticks = scale.ticks() if scale.kind != "category" else []
+    return pixels, [(float(scale.position(np.array(tick))), brief(tick, 3)) for tick in ticks]
 
 
 class ColourBar(QWidget):
@@ -77,12 +87,12 @@ class ColourBar(QWidget):
         return top
 
     def _paint_ramp(self, painter: QPainter, scale: Scale, bar: QRectF) -> None:
-        pixels = np.array(colour_table(scale.kind, THEME.name)[SHADES - 1 :: -1], np.uint32).tobytes()
+        pixels, ticks = _ramp(scale, THEME.name)
         painter.drawImage(bar, QImage(pixels, 1, SHADES, QImage.Format.Format_RGB32))
         taken: list[float] = []
-        for tick in scale.ticks() if scale.kind != "category" else ():
-            y = bar.bottom() - float(scale.position(np.array(tick))) * bar.height()
+        for position, words in ticks:
+            y = bar.bottom() - position * bar.height()
             if all(abs(y - other) >= _LINE for other in taken):
                 taken.append(y)
                 painter.drawLine(QPointF(_BAR, y), QPointF(_BAR + 3, y))
-                painter.drawText(QPointF(_TEXT_LEFT, y + 4), brief(tick, 3))
+                painter.drawText(QPointF(_TEXT_LEFT, y + 4), words)

@@ -37,7 +37,7 @@ _DARK = {
 _LIGHT = _DARK | {
     "result": ("magma", 0.93, 0.1),
     "log-result": ("magma", 0.95, 0.1),
-    "signed": ("CET-D7", 0.0, 1.0),
+    "signed": ("CET-D8", 0.0, 1.0),
     "size": ("viridis", 0.92, 0.0),
     "count": ("viridis", 0.92, 0.0),
 }

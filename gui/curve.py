@@ -13,12 +13,14 @@ from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.parameters import AUTO
 from ulpscope.gpu.words import brief
+from ulpscope.gui.pacer import Pacer
 from ulpscope.gui.plot import Marker, Plot, pen, wash
 from ulpscope.gui.theme import THEME, follow_theme
 from ulpscope.gui.widgets import column, small_font
 
 _FEWEST_DECADES = 6
-_SNAP_PIXELS, _TICK_PIXELS = 5, 52
+_REST = 0.06  # seconds between changes
+_SNAP_PIXELS, _TICK_PIXELS, _LETTER_PIXELS = 5, 52, 8
 
 
 def _height(ulps: Array | float) -> Array:
@@ -53,6 +55,7 @@ class CurvePlot(QWidget):
         self._landmarks: list[int] = []
         self._decades, self._dragging = _FEWEST_DECADES, False
         self._frame: Frame | None = None
+        self._pacer = Pacer(self, self._draw, _REST)
         self._drawn: object = None  # all that the line, the bands and the axes depend on
         self.setLayout(column(plot, margin=4))
         follow_theme(self._restyle)
@@ -77,7 +80,7 @@ class CurvePlot(QWidget):
     def show_frame(self, frame: Frame) -> None:
         self._frame = frame
         if self.isVisible():
-            self._draw()
+            self._pacer.now() if self._dragging else self._pacer.ask()
 
     def _draw(self) -> None:
         if not (frame := self._frame) or not (curve := frame.curve):
@@ -98,7 +101,9 @@ class CurvePlot(QWidget):
             beyond = f" (> {brief(found.tolerance_ulps)} ULP)" if name == "first loss" and found.tolerance_ulps else ""
             rescales = name == "overflows" and frame.report.experiment.get("settings", {}).get("scale") == AUTO
             words = f"{name}{' at this scale' * rescales}: {count or 0:,}{beyond}"
-            self.markers[name].place(math.log10(count) if count else None, words)
+            x = math.log10(count or 1)
+            crowded = (room - 80) * (1 - x / (self._decades * 1.05)) < _LETTER_PIXELS * len(words)
+            self.markers[name].place(x if count else None, words, to_the_left=crowded)
 
     def _draw_line(self, curve: Curve, room: float) -> None:
         """`room` is the width in pixels of ordinary type."""

@@ -189,18 +189,19 @@ class Heatmap(QWidget):
 
     def _paint_lines(self, painter: QPainter, shown: Map, transform: QTransform, bounds: QRectF) -> None:
         def stroke(colour: QColor, width: float) -> None:
-            pen = QPen(colour, px(width) / self.cell_pixels if width > 1 else 0)
+            pen = QPen(colour, px(width) / size if width > 1 else 0)
             pen.setJoinStyle(Qt.PenJoinStyle.MiterJoin)
             painter.setPen(pen)
 
-        cells = shown.cells
+        cells, size = shown.cells, self.cell_pixels
         if (frontier := (cells, shown.passed.tobytes())) != self._frontier_of:
             self._frontier_of, lines = frontier, frontier_lines(shown)[:_MOST_FRONTIER_LINES]
             self._frontier.resize(len(lines))
             self._frontier.ndarray()[:] = lines * cells.stride + (cells.left, cells.top) * 2
         painter.setTransform(transform)
-        bold = self.cell_pixels >= 5 and len(self._frontier) < 200
-        for colour, width in ((QColor(0, 0, 0, 120), 5), (QColor("white"), 3)) if bold else ((QColor("white"), 1),):
+        bold = size >= 5 and len(self._frontier) < 200
+        inks = ((QColor("#303640"), 5), (QColor("white"), 3)) if bold else ((QColor("white"), 1),)
+        for colour, width in inks if len(self._frontier) else ():
             stroke(colour, width)
             painter.drawLines(*self._frontier.drawargs())
         if self._crosshair:
@@ -210,7 +211,7 @@ class Heatmap(QWidget):
                 [QLineF(bounds.left(), y, bounds.right(), y), QLineF(x, bounds.top(), x, bounds.bottom())]
             )
         if self._pin and not shown.note:
-            grow = max(px(8) / self.cell_pixels - 1, 1 / self.cell_pixels) / 2
+            grow = max(px(8) / size - 1, 1 / size) / 2
             for colour, width in ((QColor(THEME.card), 4), (QColor(THEME.accent), 2)):
                 stroke(colour, width)
                 painter.drawRect(QRectF(self._pin[1], self._pin[0], 1, 1).adjusted(-grow, -grow, grow, grow))

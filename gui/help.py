@@ -1,6 +1,6 @@
 """Help: every command with its keys, made from the table that makes the menus."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QDialog, QGridLayout, QWidget
 
@@ -51,5 +51,6 @@ class KeysDialog(QDialog):
         card, contents = Card(), row(*(column(grid, None) for grid in grids), margin=16, spacing=32)
         card.scroll_through(contents)
         self.setLayout(column(card, margin=8))
-        self.resize(contents.sizeHint().grownBy(contents.contentsMargins()).boundedTo(self.screen().availableSize()))
+        self.ensurePolished()
+        self.resize((contents.sizeHint() + QSize(32, 24)).boundedTo(self.screen().availableSize()))
         self.show()

@@ -14,7 +14,7 @@ from ulpscope.gui.significands import Significands
 from ulpscope.gui.theme import THEME, follow_theme
 from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, label, row
 
-_COLUMNS = {"step": 3, "thread": 4, "before": 5, "term": 5, "after": 5, "dropped": 5}  # and their shares of the width
+_COLUMNS = {"step": 8, "thread": 8, "before": 11, "term": 9, "after": 11, "dropped": 9}  # and their shares of the width
 _LANDMARKS = {
     "first inexact": "Go to the first add that had to round.",
     "same old value": "Go to where two threads read the same old value, so that one's add was lost.",
@@ -36,7 +36,8 @@ class _RunColumn(Card):
             for line in range(2 * ROWS_EITHER_SIDE + 1)
         ]
         table = QGridLayout()
-        table.setSpacing(0)
+        table.setVerticalSpacing(0)
+        table.setHorizontalSpacing(4)
         for at, (heading, share) in enumerate(_COLUMNS.items()):
             table.addWidget(label(heading, "small"), 0, at)
             table.setColumnStretch(at, share)
@@ -77,7 +78,7 @@ class HistoryView(QWidget):
 
         self.plot = plot = Plot("Accumulated error", "How far each run's sum has drifted. Click to go to a step.", 78)
         plot.name_axis("left", "accumulated error")
-        plot.name_axis("bottom", "step (red: changed nothing)")
+        plot.name_axis("bottom", "step")
         self.lines = [pg.PlotCurveItem(connect="finite") for _ in self.runs]
         self._absorbed = pg.ScatterPlotItem(symbol="s", size=4, pen=None)
         self._inexact, self._cursor = Marker(0.92), pg.InfiniteLine()
@@ -88,7 +89,7 @@ class HistoryView(QWidget):
         )
 
         panes = row(plot, *self.runs, spacing=16)
-        for at, share in enumerate((3, 4, 4)):
+        for at, share in enumerate((2, 3, 3)):
             panes.setStretch(at, share)
         plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self._body = holding(column(row(self.play, self.slider, *self.jumps.values(), self.again), panes))
@@ -139,6 +140,7 @@ class HistoryView(QWidget):
                 connect="finite",
             )
         absorbed = traced.outlines[0].starts[traced.outlines[0].absorbed > 0] + 1
+        self.plot.name_axis("bottom", "step (red: changed nothing)" if len(absorbed) else "step")
         self._absorbed.setData(absorbed, np.full(len(absorbed), low / unit - 0.1))
         self.plot.set_range((1 - 0.05 * length, 1.1 * max(length, 2)), (low / unit - 0.25, high / unit + 0.35))
         ticks = {0.0, *(side for side in (low, high) if abs(side) > 0.15 * unit)}

@@ -8,10 +8,12 @@ from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.words import brief
+from ulpscope.gui.pacer import Pacer
 from ulpscope.gui.plot import Plot, pen
 from ulpscope.gui.theme import THEME, follow_theme, px
 from ulpscope.gui.widgets import Chooser, column, explained, row
 
+_REST = 0.1  # seconds between changes
 _PLOTTED = 3  # the fourth map holds loop counts, which have a plot of their own
 
 
@@ -29,6 +31,7 @@ class IndexPlot(QWidget):
         self.plot.addItem(self._pin)
         self._frame: Frame | None = None
         self._drawn: object = None
+        self._pacer = Pacer(self, self._draw, _REST)
         self.which.activated.connect(self._draw)
         self.plot.scene().sigMouseClicked.connect(self._click)
         self.setLayout(row(self.plot, column(self.which, None), margin=4))
@@ -47,7 +50,7 @@ class IndexPlot(QWidget):
         if frame.series:
             names = [series.title.partition(",")[0] for series in frame.series[:_PLOTTED]]
             self.which.offer(names, names[max(self.which.currentIndex(), 0)])
-            self._draw()
+            self._pacer.ask()
 
     def _draw(self) -> None:
         if not (frame := self._frame) or not self.isVisible():

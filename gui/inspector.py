@@ -1,24 +1,57 @@
 """The pinned element: its numbers in full, its bits, and its values over the runs."""
 
 import textwrap
+from itertools import chain, repeat
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent, QShowEvent
-from PySide6.QtWidgets import QFormLayout, QLabel, QTabBar
+from PySide6.QtWidgets import QLabel, QTabBar, QWidget
 
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gui.bits import Bits
 from ulpscope.gui.histogram import HistogramView
+from ulpscope.gui.pacer import Pacer
 from ulpscope.gui.theme import follow_theme, px
-from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, label, row
+from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, label, row
 
 _DIGITS_PER_LINE = 24
-_WIDTH, _LINE, _HEADER, _TABS, _HISTOGRAM = 304, 15, 62, 36, 150  # pixels
-_REST_MS = 100  # between changes; digits that change any faster cannot be read
+_WIDTH, _NAME, _LINE, _HEADER, _TABS, _HISTOGRAM = 304, 96, 15, 62, 36, 150  # pixels
+_BITS = 2  # its place among the parts
+_REST = 0.15  # seconds between changes; digits that change any faster cannot be read
+
+
+class _Table(QWidget):
+    """Names and digits that can be selected. It places its own labels, so new digits need no new layout."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: list[tuple[QLabel, QLabel]] = []
+
+    @property
+    def written(self) -> list[tuple[str, str]]:
+        return [(name.text(), digits.text().replace("\n", "")) for name, digits in self._rows if name.text()]
+
+    def write(self, entries: dict[str, str]) -> None:
+        while len(self._rows) < len(entries):
+            self._rows.append((label(role="muted"), label(role="digits")))
+            self._rows[-1][1].setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            for each in self._rows[-1]:
+                each.setParent(self)
+                each.show()
+        top = 0
+        for (name, digits), (words, text) in zip(self._rows, chain(entries.items(), repeat(("", ""))), strict=False):
+            lines = textwrap.wrap(text, _DIGITS_PER_LINE, break_on_hyphens=False)
+            height = px(_LINE) * len(lines) + px(3) if words else 0
+            name.setText(words)
+            digits.setText("\n".join(lines))
+            name.setGeometry(0, top, px(_NAME), min(height, px(_LINE + 3)))
+            digits.setGeometry(px(_NAME), top, px(_WIDTH - _NAME - 24), height)
+            top += height
+        self.setFixedHeight(top)
 
 
 class Inspector(Card):
-    """Where the three parts do not all fit, tabs choose among those that do not."""
+    """Where the four parts do not all fit, tabs choose among those that do not."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,20 +62,17 @@ class Inspector(Card):
             "muted",
             wrap=True,
         )
-        self._form = QFormLayout(verticalSpacing=3, horizontalSpacing=10)
-        self._rows: dict[str, QLabel] = {}
+        self._tables = [_Table(), _Table()]  # the numbers, and the facts
         self._reading: Reading | None = None
-        self._with_histogram, self._owed = True, False
-        self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
-        self._rest.timeout.connect(lambda: self._draw() if self._owed else None)
+        self._with_histogram, self._pacer = True, Pacer(self, self._draw, _REST)
         self.bits, self.histogram = Bits(), HistogramView(large=False)
-        self._parts = [holding(column(self._form)), self.bits, self.histogram]
+        self._parts = [*self._tables, self.bits, self.histogram]
         self.tabs = explained(QTabBar(drawBase=False), "Part of the inspector", "What does not all fit at once.")
-        for title in ("Numbers", "Bits", "Over runs"):
+        for title in ("Value", "Facts", "Bits", "Runs"):
             self.tabs.addTab(title)
-        self._chosen = 0  # by the user
+        self._chosen: int | None = None  # by the user
         self.tabs.currentChanged.connect(self._choose)
-        self._body = column(*self._parts, spacing=8)
+        self._body = column(*self._parts, spacing=6)
         self.scroll_through(
             column(row(self.place, None, self._flat), self._hint, self._body, None, margin=12, spacing=6)
         )
@@ -52,17 +82,17 @@ class Inspector(Card):
 
     def _restyle(self) -> None:
         self.setFixedWidth(px(_WIDTH))
+        self.tabs.setFixedHeight(px(_TABS - 6))
         self._draw()
 
     def text(self, name: str) -> str:
-        return self._rows[name].text().replace("\n", "")
+        return next(digits for table in self._tables for each, digits in table.written if each == name)
 
-    def show_reading(self, reading: Reading | None, with_histogram: bool, streaming: bool) -> None:
-        """While frames stream, it rests between changes and then catches up."""
+    def show_reading(self, reading: Reading | None, with_histogram: bool) -> None:
         moved = (reading and reading.element) != (self._reading and self._reading.element)
-        self._reading, self._with_histogram, self._owed = reading, with_histogram, True
-        if self.isVisible() and (moved or not (streaming and self._rest.isActive())):
-            self._draw()
+        self._reading, self._with_histogram = reading, with_histogram
+        if self.isVisible():
+            self._pacer.now() if moved else self._pacer.ask()
 
     def showEvent(self, event: QShowEvent) -> None:
         self._draw()
@@ -71,47 +101,35 @@ class Inspector(Card):
         self._fit()
 
     def _draw(self) -> None:
-        reading, self._owed = self._reading, False
-        self._rest.start()
+        reading = self._reading
         self.place.setText(reading.place if reading else "Inspector")
         self._flat.setText(f"element {reading.element}" if reading else "")
         if reading:
-            self._write(reading.numbers | reading.facts)
+            for table, entries in zip(self._tables, (reading.numbers, reading.facts), strict=True):
+                table.write(entries)
             self.bits.show_reading(reading)
             self.histogram.show_histogram(reading.histogram)
         self._fit()
-
-    def _write(self, entries: dict[str, str]) -> None:
-        if list(entries) != list(self._rows):
-            while self._form.rowCount():
-                self._form.removeRow(0)
-            self._rows = {name: label(role="digits") for name in entries}
-            for name, field in self._rows.items():
-                field.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-                self._form.addRow(label(name, "muted"), field)
-        for name, text in entries.items():
-            lines = textwrap.wrap(text, _DIGITS_PER_LINE, break_on_hyphens=False) or [""]
-            self._rows[name].setFixedSize(px(180), px(_LINE) * len(lines) + 1)  # so new digits need no new layout
-            self._rows[name].setText("\n".join(lines))
 
     def _choose(self, part: int) -> None:
         self._chosen = part
         self._fit()
 
     def _fit(self) -> None:
-        numbers = sum(field.maximumHeight() + 3 for field in self._rows.values())
-        heights = [numbers, self.bits.minimumHeight() + 8, px(_HISTOGRAM + 8) * self._with_histogram]
+        tables = [table.maximumHeight() + 6 if table.written else 0 for table in self._tables]
+        heights = [*tables, self.bits.minimumHeight() + 8, px(_HISTOGRAM + 8) * self._with_histogram]
         room = self.height() - px(_HEADER)
         state = (bool(self._reading), heights, room, self._chosen)
         if state == self._fitted:
             return
         self._fitted = state
-        fixed = 3 if sum(heights) <= room else 1 if heights[0] + max(heights[1:]) + px(_TABS) <= room else 0
+        tabbed = [count for count in (2, 1) if sum(heights[:count]) + max(heights[count:]) + px(_TABS) <= room]
+        fixed = len(heights) if sum(heights) <= room else max(tabbed, default=0)  # how many are always in view
         offered = [number for number, height in enumerate(heights) if number >= fixed and height]
-        chosen = self._chosen if self._chosen in offered else min(offered, default=-1)
+        chosen = next((part for part in (self._chosen, 0, _BITS) if part in offered and part is not None), -1)
         self.tabs.blockSignals(True)
         self._body.removeWidget(self.tabs)
-        self._body.insertWidget(min(fixed, 1), self.tabs)
+        self._body.insertWidget(fixed, self.tabs)
         for number, part in enumerate(self._parts):
             self.tabs.setTabVisible(number, number in offered)
             part.setVisible(bool(self._reading and heights[number] and (number < fixed or number == chosen)))
@@ -119,5 +137,5 @@ class Inspector(Card):
         self.tabs.blockSignals(False)
         self.tabs.setVisible(bool(self._reading and offered))
         self._hint.setVisible(not self._reading)
-        spare = room - sum(heights[:2]) if fixed == 3 else room - heights[0] * fixed - px(_TABS)
+        spare = room - sum(heights[: min(fixed, 3)]) - px(_TABS) * bool(offered)
         self.histogram.setFixedHeight(min(max(spare - 8, px(_HISTOGRAM - 20)), px(200)))

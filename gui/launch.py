@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ulpscope.gui.window import Window
 
 HANDED_OVER = "ULPSCOPE_HANDED_OVER"  # names a temporary folder that the window removes when it closes
+_TIMED = "ULPSCOPE_QUIT_AT_FIRST_MAPS"  # set by the benchmark of the start
 _WITHOUT = "`ulpscope run convolution` works without it."
 _LIBRARIES = "libgl1 libegl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon0 fonts-dejavu-core"
 
@@ -69,6 +70,8 @@ def make_application(screenshot: bool) -> "QApplication":
 def _save_when_complete(application: "QApplication", window: "Window", path: Path) -> None:
     from PySide6.QtCore import QTimer
 
+    from ulpscope.gui.pacer import catch_up
+
     problems: list[str] = []
     settled = 0
 
@@ -80,6 +83,7 @@ def _save_when_complete(application: "QApplication", window: "Window", path: Pat
     def check() -> None:
         nonlocal settled
         settled = settled + 1 if complete() and window.guide.settled else 0
+        catch_up(window)
         if settled > 2:  # the layout has had its turn, and asked for nothing more
             application.exit()
 
@@ -98,6 +102,16 @@ def _save_when_complete(application: "QApplication", window: "Window", path: Pat
         raise InputError(f"{path} cannot be written.")
 
 
+def _quit_at_first_maps(application: "QApplication", window: "Window") -> None:
+    def painted() -> None:
+        window.frame_shown.disconnect(painted)
+        window.repaint()
+        print("maps", flush=True)
+        application.exit()
+
+    window.frame_shown.connect(painted)
+
+
 def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, step: int = 0) -> int:
     """With a tour, the subject is that of its step, which counts from 0."""
     try:
@@ -112,15 +126,21 @@ def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, s
 def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: int) -> None:
     screenshot = manner.screenshot
     application = make_application(bool(screenshot))
+    from ulpscope.gui.client import EngineClient
+
+    engine = EngineClient(application, manner.remote)
+    if not (isinstance(subject, Inquiry) and subject.needs_form):  # it gets to work while the rest is imported
+        engine.start(subject)
+        engine.process.waitForBytesWritten(100)
     from ulpscope.gui.layout_memory import SIZE
     from ulpscope.gui.preferences import Preferences, users_file
     from ulpscope.gui.window import Window
 
     # Qt's event loop does not return to Python for signals. The engine ends when its input closes.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    preferences = Preferences(None if screenshot else users_file())
+    preferences = Preferences(None if screenshot or _TIMED in os.environ else users_file())
     live = not (screenshot or tour or manner.view)
-    window = Window(subject, live, preferences, manner.theme, manner.remote, manner.view)
+    window = Window(subject, live, preferences, manner.theme, view=manner.view, engine=engine)
     if screenshot:
         window.resize(SIZE)
     else:
@@ -131,6 +151,8 @@ def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: i
         preferences.add_recent(manner.paths)
     if tour:
         window.guide.begin(tour, step)
+    if _TIMED in os.environ:
+        _quit_at_first_maps(application, window)
     window.show()
     window.presenter.present(manner.present, full_screen=not screenshot)
     try:

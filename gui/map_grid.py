@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from PySide6.QtCore import QPointF, QRectF, QSize, Signal
+from PySide6.QtCore import QMargins, QPointF, QRectF, QSize, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QSpinBox, QWidget
 
@@ -39,11 +39,25 @@ class MapPanel(Card):
         self.bare = False  # without controls
         self._side = column(self.key)
         self._header = holding(row(self.title, None, self.mode))
-        self.setLayout(column(self._header, row(self.heatmap, self._side), margin=9, spacing=4))
+        self._body = row(self.heatmap, self._side)
+        self._aspect = 1.0
+        self.setLayout(column(self._header, self._body, margin=9, spacing=4))
         follow_theme(self._restyle)
 
     def _restyle(self) -> None:
         self._header.setFixedHeight(px(_HEADER))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._centre()
+
+    def _centre(self) -> None:
+        """On a slide the key stays beside its map. Elsewhere the spare width is for zooming."""
+        wanted = (self.height() - px(_HEADER) - 22) * self._aspect + px(KEY_WIDTH) + 24
+        spare = max(int(self.width() - wanted), 0) * self.bare
+        left = min(spare // 2 + px(24) * bool(spare), spare)  # the key's words seldom fill its width
+        if (margins := QMargins(left, 0, spare - left, 0)) != self._body.contentsMargins():
+            self._body.setContentsMargins(margins)
+            self._header.setContentsMargins(left, 0, 0, 0)
 
     def adopt(self, widget: QWidget) -> None:
         """Put a control beside the map, above its key."""
@@ -57,6 +71,8 @@ class MapPanel(Card):
         self.mode.setVisible(len(shown.modes) > 1 and not self.bare)
         self.heatmap.show_map(shown, pin)
         self.key.show_key(shown)
+        self._aspect = max(shown.cells.columns / shown.cells.rows, 1)
+        self._centre()
 
 
 class MapGrid(QWidget):

@@ -25,4 +25,14 @@ def settings(frame: Frame) -> str:
 
 
 def evidence(frame: Frame) -> str:
-    return f"{settings(frame)} · {counted(frame.runs, 'run')}"
+    """The settings, and what else a picture needs to be understood."""
+    parts = [settings(frame), counted(frame.runs, "run"), *[frame.output] * (len(frame.report.outputs) > 1)]
+    return " · ".join([*parts, *[f"slice {slice_of(frame)}"] * (bool(frame.axes) and len(frame.shape) > 2)])
+
+
+def slice_of(frame: Frame) -> str:
+    places = [
+        ":" if axis in (frame.axes or ()) else "worst" if frame.view.project else str(at)
+        for axis, at in enumerate(frame.position)
+    ]
+    return f"[{', '.join(places)}]"

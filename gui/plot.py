@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QColor, QPen
+from PySide6.QtGui import QColor, QGuiApplication, QPen
 
 from ulpscope.gui.theme import THEME, follow_theme, px
 from ulpscope.gui.widgets import explained, small_font
@@ -15,7 +15,8 @@ Span = tuple[float, float]
 
 def pen(colour: str, width: float = 1, dashed: bool = False) -> QPen:
     style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
-    made: QPen = pg.mkPen(colour, width=px(width), style=style)
+    density = QGuiApplication.primaryScreen().devicePixelRatio()  # its width is in the display's own pixels
+    made: QPen = pg.mkPen(colour, width=px(width * density), style=style)
     return made
 
 
@@ -30,6 +31,7 @@ class Marker(pg.InfiniteLine):  # type: ignore[misc]
 
     def __init__(self, height: float) -> None:
         super().__init__(label="", labelOpts={"position": height, "anchors": [(0, 0.5), (1, 0.5)]})
+        self._placed: object = None
 
     def restyle(self, colour: str, width: float = 1, dashed: bool = True, pixels: int = 12) -> None:
         self.setPen(pen(colour, width, dashed))
@@ -37,8 +39,15 @@ class Marker(pg.InfiniteLine):  # type: ignore[misc]
         self.label.fill = pg.mkBrush(wash(THEME.card, 170))
         self.label.setFont(small_font(pixels))
 
-    def place(self, x: float | None, words: str) -> None:
+    def place(self, x: float | None, words: str, to_the_left: bool | None = None) -> None:
+        """Unless told, the words go on the side with more room."""
+        if (x, words, to_the_left) == self._placed:
+            return
+        self._placed = x, words, to_the_left
         self.setVisible(x is not None)
+        if to_the_left is not None and (anchors := [(int(to_the_left), 0.5)] * 2) != self.label.anchors:
+            self.label.anchors = anchors
+            self.label.updatePosition()
         if x is not None:
             self.setPos(x)
             if words != self.label.format or not self.label.toPlainText():
@@ -74,6 +83,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         for side in self._names:
             self._write_name(side)
         self.getAxis("bottom").setHeight(px(38))
+        self.plotItem.layout.setContentsMargins(px(2), 1, px(12), 1)  # for the last tick's number
 
     def _write_name(self, side: str) -> None:
         style = {"color": THEME.muted, "font-size": f"{px(11)}px"}

@@ -1,7 +1,6 @@
 """Everything that shows a frame, and the view that the user has chosen of it."""
 
 import math
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -21,12 +20,10 @@ from ulpscope.gui.index_plot import IndexPlot
 from ulpscope.gui.inspector import Inspector
 from ulpscope.gui.map_grid import EVERY_MAP, MapGrid
 from ulpscope.gui.run_strip import RunStrip
-from ulpscope.gui.theme import px
 from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, row
 
 _PLOT_HEIGHT, _TALL_HEIGHT = 195, 325
 _LARGE_PAGES = ("strategies", "history")
-_STREAMING = 0.05  # seconds between frames
 
 
 class Results(QSplitter):
@@ -40,8 +37,7 @@ class Results(QSplitter):
         self._frame: Frame | None = None
         self.focus: Focus | None = None  # None shows everything
         self._bare = False
-        self._sizes: list[int] = []  # of everything, while it is out of view
-        self._arrived = 0.0
+        self._lower_height = _PLOT_HEIGHT  # to come back to, after a part has been shown alone
         self._other_run = 1
         self._restoring: View | None = None  # its zoom waits for a frame of its plane
         self._revealing, self._fresh = False, True
@@ -114,8 +110,8 @@ class Results(QSplitter):
         """Show only a part, side by side, or else everything. `bare` leaves the controls out."""
         if (focus, bare) == (self.focus, self._bare):
             return
-        if not self.focus:
-            self._sizes = self.sizes() if all(self.sizes()) else [600, _PLOT_HEIGHT]
+        if not self.focus and self._frame and self._lower.isVisible():
+            self._lower_height = self._lower.height()
         self.focus, self._bare = focus, bare
         maps, page = (focus.maps, focus.page) if focus else (EVERY_MAP, None)
         self.maps.show_only(maps, bare, pinned=not bare or not focus or focus.inspector)
@@ -123,14 +119,14 @@ class Results(QSplitter):
         self._upper.setVisible(bool(maps))
         self.tabs.tabBar().setVisible(not focus)
         self._heading.setVisible(bool(focus) and page != "history")
-        self.board.controls.setVisible(not (bare and focus))
+        self.board.set_bare(bare)
         self.setOrientation(Qt.Orientation.Horizontal if focus else Qt.Orientation.Vertical)
         if page:
             self.tabs.setCurrentWidget(self.pages[page])
         if self._frame:
             self.show_frame(self._frame, current=False)
         self.setStretchFactor(0, 0 if focus else 1)
-        self.setSizes([10_000 * len(maps), 11_000] if focus else self._sizes)
+        self.setSizes([10_000 * len(maps), 11_000] if focus else self._split(self._lower_height))
         self._place_inspector()
 
     def move_pin(self, down: int, across: int) -> None:
@@ -206,8 +202,7 @@ class Results(QSplitter):
         self._stage.setCurrentWidget(self.histogram if single else self.maps)
         if single:
             self.histogram.show_histogram(single.histogram)
-        before, self._arrived = self._arrived, time.monotonic()
-        self.inspector.show_reading(frame.pinned, not single, streaming=self._arrived - before < _STREAMING)
+        self.inspector.show_reading(frame.pinned, not single)
         self.axes.setVisible(bool(frame.axes) and len(frame.shape) > 2 and not self._bare)
         self.strip.setVisible(bool(frame.inquiry) or frame.view.run is not None)
         self._offer_tabs(frame)
@@ -277,11 +272,12 @@ class Results(QSplitter):
 
     def _fit_tab(self) -> None:
         self._place_inspector()
-        height = px(_TALL_HEIGHT if self.page in _LARGE_PAGES else _PLOT_HEIGHT)
-        if self.focus:
-            self._sizes = [max(sum(self._sizes) - height, height), height]
-        else:
-            self.setSizes([max(sum(self.sizes()) - height, 1), height])
+        self._lower_height = _TALL_HEIGHT if self.page in _LARGE_PAGES else _PLOT_HEIGHT
+        if not self.focus:
+            self.setSizes(self._split(self._lower_height))
+
+    def _split(self, lower: int) -> list[int]:
+        return [max(self.height() - self.handleWidth() - lower, 1), lower]
 
     def restore_layout(self, page: str, split: tuple[int, int] | None) -> None:
         offered = [name for name in (page, *self.pages) if name in self.pages and self.offers(name)]

@@ -32,11 +32,10 @@ class StatusLine(QStatusBar):
     def working(self) -> bool:
         return not self.busy.isHidden()
 
-    @property
-    def news(self) -> str:
+    def news(self, with_work: bool) -> str:
         """For where this line is hidden."""
         pointed = self.reading.text() if self._pointing else ""
-        return self.currentMessage().strip() or (self.task.text() if self.working else pointed)
+        return self.currentMessage().strip() or (self.task.text() if self.working and with_work else pointed)
 
     def say(self, text: str) -> None:
         """For a few seconds."""
@@ -56,7 +55,7 @@ class StatusLine(QStatusBar):
 
     def show_status(self, status: Status | None) -> None:
         self.busy.setVisible(bool(status and status.task))
-        if status:
+        if status and status.task:  # a progress bar repaints at once, and the window with it
             left = f", about {duration(status.seconds_left)} left" if status.seconds_left else ""
             self.task.setText(status.task + left)
             self.bar.setValue(round(1000 * status.fraction))

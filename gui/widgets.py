@@ -22,6 +22,7 @@ from PySide6.QtWidgets import (
 from ulpscope.gui.theme import THEME, follow_theme, px
 
 W = TypeVar("W", bound=QWidget)
+_ONE_DIGIT = str.maketrans("123456789", "0" * 9)  # digits are all of one width
 Item = QWidget | QLayout | None  # None is a stretch
 
 
@@ -59,7 +60,7 @@ def magnified(widget: QWidget) -> QPainter:
 class ElidedLabel(QLabel):
     """One line that never widens the window. Its tooltip has the whole text.
 
-    New text of the same width, such as the next run's number, is repainted with no new layout.
+    New text that differs only in its digits, such as the next run's number, is repainted with no new layout.
     """
 
     def __init__(self, role: str = "", shrinks_to: int = 99) -> None:
@@ -76,15 +77,12 @@ class ElidedLabel(QLabel):
             before, self._text = self._text, text
             self.setToolTip(tooltip(text))
             self.setAccessibleName(text)
-            if len(before) != len(text) or self._advance(before) != self._advance(text):
+            if before.translate(_ONE_DIGIT) != text.translate(_ONE_DIGIT):
                 self.updateGeometry()
             self.update()
 
-    def _advance(self, text: str) -> int:
-        return self.fontMetrics().horizontalAdvance(text)
-
     def sizeHint(self) -> QSize:
-        return QSize(self._advance(self._text) + 2, super().sizeHint().height())
+        return QSize(self.fontMetrics().horizontalAdvance(self._text) + 2, super().sizeHint().height())
 
     def minimumSizeHint(self) -> QSize:
         return QSize(0, super().sizeHint().height())
@@ -93,7 +91,9 @@ class ElidedLabel(QLabel):
         font, least = self.font(), px(self._shrinks_to)
         while font.pixelSize() > least and QFontMetrics(font).horizontalAdvance(self._text) > self.width():
             font.setPixelSize(font.pixelSize() - 1)
-        text = QFontMetrics(font).elidedText(self._text, Qt.TextElideMode.ElideRight, self.width() + 1)
+        text, metrics = self._text, QFontMetrics(font)
+        if metrics.horizontalAdvance(text) > self.width():
+            text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, self.width() + 1)
         with QPainter(self) as painter:
             painter.setFont(font)
             painter.drawText(self.contentsRect(), self.alignment(), text)

@@ -26,6 +26,7 @@ from ulpscope.gui.layout_memory import LayoutMemory
 from ulpscope.gui.menus import Menus
 from ulpscope.gui.opening import Opener
 from ulpscope.gui.output_list import OutputList
+from ulpscope.gui.pacer import catch_up
 from ulpscope.gui.preferences import Preferences
 from ulpscope.gui.recording_note import RecordingNote
 from ulpscope.gui.remote_link import RemoteLink
@@ -63,7 +64,9 @@ class Window(QMainWindow):
         theme: str | None = None,
         remote: Remote | None = None,
         view: m.View | None = None,
+        engine: EngineClient | None = None,
     ) -> None:
+        """`engine` is one that has been started on the subject already."""
         super().__init__()
         self.setWindowTitle("ulpscope")
         needs_form = subject if isinstance(subject, Inquiry) and subject.needs_form else None
@@ -78,8 +81,10 @@ class Window(QMainWindow):
         self._status: m.Status | None = None
         self._slow = QTimer(self, singleShot=True, interval=_SLOW_MS)
         self._judging = QTimer(self, singleShot=True, interval=_JUDGING_MS)
-        self.engine = EngineClient(self, remote)
-        self.engine.start(subject)  # first, so that it starts while the panels are built
+        self.engine = engine or EngineClient(self, remote)
+        self.engine.setParent(self)
+        if not self.engine.number:
+            self.engine.start(subject)  # first, so that it starts while the panels are built
 
         self.preferences = preferences or Preferences()
         self.contents = QWidget()
@@ -168,6 +173,7 @@ class Window(QMainWindow):
         self.opener.tour_opened.connect(self.guide.begin)
         self.opener.opened.connect(self.guide.end)
         self.opener.paths_opened.connect(self.preferences.add_recent)
+        self.presenter.arranged.connect(self._show_news)
         self.guide.changed.connect(self.presenter.arrange)
         self.guide.footer.present.clicked.connect(lambda: self.presenter.present(True))
         self.status.changed.connect(self._show_news)
@@ -296,7 +302,7 @@ class Window(QMainWindow):
     def escape(self) -> None:
         if self.sweeper.running:
             self.sweeper.stop()
-        elif self.presenter.presenting and not self.status.working:
+        elif self.presenter.presenting and not (self.status.working and self.guide.waits_for_engine):
             self.presenter.present(False)
         else:
             self._cancel()
@@ -377,6 +383,7 @@ class Window(QMainWindow):
     def holding_still(self) -> Iterator[m.Frame]:
         """Keep the frame that is on the screen there, for as long as a picture of it takes."""
         assert self.frame
+        catch_up(self)
         outermost, self._held = self._held is None, self._held or []
         try:
             yield self.frame
@@ -455,7 +462,9 @@ class Window(QMainWindow):
             self.banner.show_age("updating…" if self._status and self._status.task else "previous result:")
 
     def _show_news(self) -> None:
-        self.guide.footer.show_news(self.status.news if self.presenter.presenting else "")
+        stale = self.frame and self.frame.number != self.engine.number and not self._slow.isActive()
+        news = self.status.news(self.guide.waits_for_engine) if self.presenter.presenting else ""
+        self.guide.footer.show_news(news, "Previous result: " * bool(stale))
 
     def redraw(self) -> None:
         """After a change of theme."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QStandardItemModel
-from PySide6.QtWidgets import QDialog, QFileDialog, QMessageBox, QProgressBar, QPushButton
+from PySide6.QtWidgets import QDialog, QProgressBar, QPushButton
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
@@ -14,6 +14,7 @@ from ulpscope.gui import motion
 from ulpscope.gui.errand import Chore, Errand
 from ulpscope.gui.export import pictures
 from ulpscope.gui.fields import Entry, Options, add_row, form
+from ulpscope.gui.paths import ask_where_to_save
 from ulpscope.gui.widgets import column, explained, label, row
 
 if TYPE_CHECKING:
@@ -125,9 +126,4 @@ class ExportDialog(QDialog):
         return pictures.animation(window, part, size, moves, path) if (path := self._ask(".gif")) else None
 
     def _ask(self, suffix: str) -> Path | None:
-        name = QFileDialog.getSaveFileName(self, "Save", f"ulpscope{suffix}", f"{suffix[1:].upper()} (*{suffix})")[0]
-        if not name or name.lower().endswith(suffix):
-            return Path(name) if name else None
-        path = Path(name + suffix)  # which the file dialog has not asked about
-        yes = QMessageBox.StandardButton.Yes
-        return path if not path.exists() or QMessageBox.question(self, "Save", "Replace that file?") == yes else None
+        return ask_where_to_save(self, "Save the picture", Path(f"ulpscope{suffix}"))

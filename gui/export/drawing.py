@@ -15,7 +15,7 @@ from ulpscope.gui.plot import Plot
 from ulpscope.gui.theme import THEME
 
 _BAND_PIXELS = 500_000  # drawn in one turn
-_SMALLEST_TYPE = 9
+_SMALLEST_TYPE, _MARGIN = 9, 6  # pixels
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,12 @@ class Credit:
 
 
 def foot_height(size: QSize) -> int:
-    return max(round(0.05 * min(size.height(), size.width() * 0.7)), 24)
+    return max(round(0.045 * min(size.height(), size.width() * 0.7)), 24)
 
 
 def magnification(part: QWidget, size: QSize) -> float:
-    return min(size.width() / part.width(), (size.height() - foot_height(size)) / part.height())
+    margin = 2 * _MARGIN
+    return min(size.width() / (part.width() + margin), (size.height() - foot_height(size)) / (part.height() + margin))
 
 
 def _paint_credit(painter: QPainter, size: QSize, credit: Credit) -> None:

@@ -17,6 +17,7 @@ from ulpscope.gui.errand import Chore
 from ulpscope.gui.export import drawing, encoding
 from ulpscope.gui.map_grid import MapPanel
 from ulpscope.gui.motion import PICTURE_SECONDS
+from ulpscope.gui.pacer import catch_up
 from ulpscope.gui.plot import Plot
 from ulpscope.gui.theme import THEME, px
 
@@ -52,6 +53,7 @@ def _posed(window: "Window", part: Part, size: QSize) -> Iterator[QWidget]:
     """The widget to draw, while the engine is asked for as many cells as the picture has room for."""
     maps, panel = window.results.maps, None
     widget: QWidget = part.plot or window.stage
+    window.guide.caption.invitation.hide()  # nobody can press a key on a picture
     on_screen, room = maps.first_heatmap.size(), maps.first_heatmap.size()
     if part.map_number is not None:
         widget = panel = MapPanel(part.map_number + 1, window.stage)
@@ -68,6 +70,7 @@ def _posed(window: "Window", part: Part, size: QSize) -> Iterator[QWidget]:
         yield widget
     finally:
         maps.set_detail(1.0)
+        window.guide.caption.invitation.setVisible(bool(window.guide.tour))
         if panel:
             panel.deleteLater()
 
@@ -105,6 +108,7 @@ def still(window: "Window", part: Part, size: QSize, path: Path | None) -> Chore
 
 
 def svg(window: "Window", part: Part, path: Path) -> Chore[str]:
+    catch_up(window)
     text = drawing.vector(part.plot, _credit(window, part)) if part.plot else b""
     yield from encoding.write(path, lambda file, check: file.write(text))
     return f"Saved {path}."

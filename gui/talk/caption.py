@@ -58,7 +58,7 @@ class Caption(Card):
     def __init__(self) -> None:
         super().__init__()
         self.stripe = Stripe()
-        self.headline, self.text = FittedText(27, 1, "text", bold=True), FittedText(17, 2, "text")
+        self.headline, self.text = FittedText(27, 1, "text", bold=True), FittedText(18, 2, "text")
         self.invitation = FittedText(16, 1, "accent")
         self.setLayout(
             row(self.stripe, column(self.headline, self.text, self.invitation, spacing=4), margin=12, spacing=14)
@@ -79,18 +79,18 @@ class Footer(QWidget):
         self.present = explained(QPushButton("Present"), "Present", "Full screen, with large type (F5).")
         self.leave = explained(QPushButton("End the tour"), "End the tour", "Keep this experiment, and see it all (Q).")
         self.buttons = holding(row(self.back, self.next, self.present, self.leave))
-        self._evidence = self._news = ""
+        self._evidence = self._news = self._age = ""
         layout = row(self.place, self.buttons, self.evidence, self.device, spacing=14)
         layout.setStretch(2, 1)
-        layout.setContentsMargins(12, 0, 0, 4)
+        layout.setContentsMargins(12, 0, 0, 6)
         self.setLayout(layout)
 
     def show_frame(self, frame: Frame) -> None:
         self._evidence = " · ".join([phrases.evidence(frame), *frame.report.notes])
         self.device.setText(frame.report.label)
-        self.show_news(self._news)
+        self.show_news(self._news, self._age)
 
-    def show_news(self, text: str) -> None:
-        """In place of the settings, for as long as there is any."""
-        self._news = text
-        self.evidence.setText(text or self._evidence)
+    def show_news(self, text: str, age: str) -> None:
+        """News takes the place of the settings, unless those must be marked as earlier ones."""
+        self._news, self._age = text, age
+        self.evidence.setText(f"{age}{self._evidence}   {text}" if age or not text else text)

@@ -3,11 +3,12 @@
 import math
 import re
 from dataclasses import replace
+from decimal import Decimal
 
 from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.tour import PLACEHOLDER, Scene
-from ulpscope.gpu.words import brief, byte_size
+from ulpscope.gpu.words import brief, brief_above, byte_size
 
 _PENDING = "…"
 
@@ -30,7 +31,9 @@ def _number(name: str, frame: Frame, finding: str | None) -> int | float | str |
     output, threshold = frame.report.outputs[frame.output], frame.curve.threshold if frame.curve else None
     if name in ("value", "exact"):
         digits = frame.pinned.numbers.get(name) if frame.pinned else None
-        return float(digits) if digits and re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", digits) else digits
+        if digits and re.fullmatch(r"-?\d+", digits):
+            return int(digits)
+        return f"{Decimal(digits):.9g}" if digits and re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", digits) else digits
     found = [item.elements for item in output.findings if finding in (None, item.kind)]
     numbers: dict[str, int | float | str | None] = {
         "loops": frame.request.experiment.total_loops if frame.request else None,
@@ -72,8 +75,8 @@ def fill(text: str, frame: Frame, board: Board | None, finding: str | None = Non
         value = _of_board(name, strategy, board) if strategy and board else _number(name, frame, finding)
         if value is None and frame.complete:
             raise _UnknownError
-        if isinstance(value, float):
-            return brief(value, 3)
+        if isinstance(value, float):  # the worst of something, so it is rounded up
+            return f"{math.ceil(value):,}" if 100 <= value < 1e9 else brief_above(value)
         return _PENDING if value is None else f"{value:,}" if isinstance(value, int) else value
 
     try:

@@ -34,6 +34,10 @@ class Guide(QObject):
         self._scene: Scene | None = None
         self._awaited: int | None = None  # the request whose first frame brings the scene in
         self._ranked = 0  # the latest request for which the strategies were tried
+        self._no_gpu: bool | None = None  # until the engine has run something
+        self._recording: Path | None = None  # that was last asked for
+        self._unfit: set[Path] = set()  # recordings that turned out damaged, or of another experiment
+        window.failed.connect(self._give_up_recording)
         self.footer.back.clicked.connect(lambda: self.move(-1))
         self.footer.next.clicked.connect(lambda: self.move(1))
         self.footer.leave.clicked.connect(self.end)
@@ -108,22 +112,61 @@ class Guide(QObject):
         window.results.start_afresh()
         window.results.maps.fit()
         window.results.look({"output": scene.output, "modes": scene.modes, "project": False})
-        window.show_request(replace(scene.request, backend=window.backend))
+        request = replace(scene.request, backend=window.backend)
+        self._recording = self._recording_for(scene)
+        if self._recording:
+            window.show_recording(str(self._recording), request)
+        else:
+            window.show_request(request)
         self._awaited = window.engine.number
+
+    def _recording_for(self, scene: Scene) -> Path | None:
+        """A remote engine could not read it, and --backend asks for that back end."""
+        window, path = self._window, scene.recording
+        wanted = self._no_gpu and window.backend == "auto" and not window.engine.remote
+        return path if wanted and path and path not in self._unfit and path.is_file() else None
+
+    def _give_up_recording(self, reason: str) -> None:
+        if self._scene and self._recording and self._awaited == self._window.engine.number:
+            self._unfit.add(self._recording)
+            self._enter(self._scene)
+            self._window.status.say(f"{reason} The CPU model is shown instead.")
+
+    def _arrive(self, scene: Scene, frame: Frame) -> None:
+        if self._awaited == self._window.engine.number:  # and no control has changed since
+            if self._recording and not (frame.request and frame.request.experiment == scene.request.experiment):
+                self._give_up_recording(f"{self._recording.name} is a recording of another experiment.")
+                return
+            if not self._recording and self._recording_for(scene):
+                self._enter(scene)
+                return
+        self._awaited = None
+        self._window.presenter.show_part(scene.focus)
 
     def show_frame(self, frame: Frame) -> None:
         """A scene's layout and words arrive with its first frame, so that they never stand over another's maps."""
         window, scene = self._window, self._scene
-        if scene and self._awaited is not None:
-            if frame.number < self._awaited:
-                return
-            self._awaited = None
-            window.presenter.show_part(scene.focus)
+        if frame.request and not frame.report.recorded:
+            self._no_gpu = frame.report.backend == "cpu"
+        if scene and self._awaited is not None and frame.number >= self._awaited:
+            self._arrive(scene, frame)
+        if self._awaited is not None:
+            return
         wants_board = scene and window.results.focus and window.results.focus.page == "strategies"
         if wants_board and frame.number == window.engine.number != self._ranked and not window.results.board.board:
             self._ranked = frame.number
             window.rank()
         self.refresh()
+
+    @property
+    def waits_for_engine(self) -> bool:
+        """Whether its work bears on what is in view. A scan for a threshold that is not shown does not."""
+        window, frame, focus = self._window, self._window.frame, self._window.results.focus
+        if window.sweeper.running:  # it is plain to see
+            return False
+        if not (frame and focus) or frame.number != window.engine.number or frame.runs < window.subject.runs:
+            return True
+        return bool(3 in focus.maps or (focus.page and not (focus.page == "strategies" and window.results.board.board)))
 
     def refresh(self) -> None:
         frame, step, board = self._window.frame, self.step, self._window.results.board.board

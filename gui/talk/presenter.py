@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from ulpscope.gpu.tour import Focus
 from ulpscope.gui.map_grid import EVERY_MAP
@@ -17,6 +17,8 @@ _SETTLE_MS = 60  # going full screen can take several resizes
 
 
 class Presenter(QObject):
+    arranged = Signal()
+
     def __init__(self, window: "Window", theme: str) -> None:
         super().__init__(window)
         self._window, self.theme = window, theme
@@ -96,6 +98,7 @@ class Presenter(QObject):
             (window.menuBar(), not self.presenting),
             (window.status, not self.presenting),
             (window.sidebar, self.controls_shown),
+            (window.recording.facts, not guide.tour),
             (window.banner, not talking),
             (guide.caption, talking),
             (guide.caption.invitation, bool(guide.tour)),
@@ -109,3 +112,4 @@ class Presenter(QObject):
         window.results.set_focus(self._part or (Focus(EVERY_MAP) if self.presenting else None), bare)
         guide.refresh()
         window.menus.refresh()
+        self.arranged.emit()

@@ -4,6 +4,8 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor
 
+from ulpscope.gui.pacer import catch_up
+
 LEFT = Qt.MouseButton.LeftButton
 
 
@@ -26,9 +28,11 @@ class Driver:
         self.until(answered)
         self.qtbot.wait(20)  # a new layout may ask for another size
         self.until(answered)
+        catch_up(window)
         return window.frame
 
     def type(self, entry, text):
+        entry.setFocus()
         entry.selectAll()
         self.qtbot.keyClicks(entry, text)
         self.qtbot.keyClick(entry, Qt.Key.Key_Return)
