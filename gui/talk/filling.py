@@ -30,6 +30,8 @@ def shows(scene: Scene, frame: Frame, sweep: tuple[int, int] | None = None) -> b
 def _number(name: str, frame: Frame, finding: str | None) -> int | float | str | None:
     output, threshold = frame.report.outputs[frame.output], frame.curve.threshold if frame.curve else None
     if name in ("value", "exact"):
+        if not frame.pinned and output.wrong:  # the worst is about to be pinned
+            return _PENDING
         digits = frame.pinned.numbers.get(name) if frame.pinned else None
         if digits and re.fullmatch(r"-?\d+", digits):
             return int(digits)
