@@ -6,10 +6,10 @@ The names in `__all__` are the public API.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ulpscope.gpu.analysis.report import Report
 from ulpscope.gpu.errors import UlpscopeError
 
 if TYPE_CHECKING:
+    from ulpscope.gpu.analysis.report import Report
     from ulpscope.gpu.api import check, compare
     from ulpscope.gpu.summing import exact_header, exact_sum, scatter_add
 
@@ -20,5 +20,5 @@ def __getattr__(name: str) -> Any:
     """Loaded on first use, so that the window's process stays clear of the back ends."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = import_module(f"{__name__}.{'api' if name in ('check', 'compare') else 'summing'}")
-    return getattr(module, name)
+    module = {"Report": "analysis.report", "check": "api", "compare": "api"}.get(name, "summing")
+    return getattr(import_module(f"{__name__}.{module}"), name)

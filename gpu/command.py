@@ -14,6 +14,7 @@ from ulpscope.gpu.kernel_launch import SWITCHES, KernelLaunch
 from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.view import View, view_pairs
+from ulpscope.gpu.words import printable
 
 Options = list[tuple[str, object]]
 
@@ -95,6 +96,8 @@ def _windows_word(word: str) -> str:
 
 
 def shell_line(words: Sequence[str], windows: bool = sys.platform == "win32") -> str:
+    if odd := [word for word in words if printable(word) != word]:  # a terminal would act on it as it is pasted
+        raise InputError(f"No command can safely hold {odd[0]!r}. Rename it.")
     return " ".join(map(_windows_word if windows else shlex.quote, ["ulpscope", *words]))
 
 

@@ -1,5 +1,7 @@
 """Failures that reach the user as a sentence, never as a traceback."""
 
+NO_MEMORY = "This does not fit in memory. Choose a smaller size."  # what to say of a MemoryError
+
 
 class UlpscopeError(Exception):
     """Something could not be done. The message names the cause."""

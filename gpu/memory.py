@@ -1,6 +1,10 @@
 """Refuses work that cannot fit, before anything is allocated."""
 
+import sys
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -17,9 +21,36 @@ MOST_TERMS = 2**32  # in a loop, which is the least that a GPU can be given at a
 Side = tuple[str, int] | None  # a parameter that the work grows with the square of, and its value
 
 
+@cache
+def group_limit(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """The bytes allowed by a container or a batch system on Linux, which kills a process that takes more."""
+    limits = []
+    with suppress(OSError):
+        for line in membership.read_text(encoding="utf-8").splitlines():
+            _, controllers, group = line.split(":", 2)
+            if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controllers):
+                for folder in (own := Path(group.lstrip("/")), *own.parents):
+                    with suppress(OSError, ValueError):  # none at this level, or "max"
+                        limits.append(int((root / controllers / folder / name).read_bytes()))
+    return min(limits, default=None)
+
+
+def available_memory() -> int:
+    """Bytes that this process can still take: what is free, within any limit that it runs under."""
+    rooms = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used, (address_limit, _) = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)
+        if address_limit != psutil.RLIM_INFINITY:
+            rooms.append(address_limit - used.vms)
+        if limit := group_limit():
+            rooms.append(limit - used.rss)
+    return max(min(rooms), 0)
+
+
 def require_memory(needed: int, what: str, advice: Callable[[float], str] | None = None) -> None:
     """`advice` is given the fraction of the work that would fit."""
-    available = psutil.virtual_memory().available
+    available = available_memory()
     if needed > available:
         raise InputError(
             f"{what} will not fit in memory: about {byte_size(needed)} needed, {byte_size(available)} free. "

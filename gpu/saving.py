@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.interrupts import temporary
 
 
 def _sync_folder(folder: Path) -> None:
@@ -28,19 +29,17 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
     try:
         if target.exists() and not target.is_file():
             raise InputError(f"{path} cannot be written: it is a folder or a device.")
-        with draft.open("xb") as file:
-            with suppress(OSError):
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        with temporary(draft):
+            with draft.open("xb") as file:
+                with suppress(OSError):
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
         _sync_folder(target.parent)
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}.") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:

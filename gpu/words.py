@@ -1,6 +1,7 @@
-"""Numbers as people read them."""
+"""Numbers and names as people read them."""
 
 import math
+import re
 from collections.abc import Container, Sequence
 from decimal import ROUND_CEILING, Context, Decimal
 from fractions import Fraction
@@ -9,6 +10,18 @@ Number = Fraction | float  # a float only for NaN, infinity and −0
 
 # A sum of float64 values has at most some 1,400 significant digits.
 _EVERY_DIGIT = Context(prec=2000)
+# Control codes, the marks that reorder text, and the stand-ins for bytes of a file name that are not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """With whatever could steer a terminal spelt out. Line breaks and tabs stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    """Printable, and unable to pass for a further line of a report."""
+    return printable(text).replace("\n", "\\n")
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

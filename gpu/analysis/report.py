@@ -9,7 +9,7 @@ import msgspec
 from ulpscope.gpu.analysis.findings import Evidence, Finding, describe, repeats
 from ulpscope.gpu.analysis.tally import REFERENCE, Tally
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.words import brief, brief_above, counted
+from ulpscope.gpu.words import brief, brief_above, counted, one_line
 
 SCHEMA = 1
 REQUIREMENTS = ("repeatable", "correct", "no-fault")
@@ -176,10 +176,10 @@ class Report(Origin):
             raise InputError(f"Unknown requirement {requirement!r}. Allowed: {', '.join(REQUIREMENTS)}.")
         for name, output in self.outputs.items():
             if requirement == "repeatable" and not output.repeatable:
-                return f"{name}: {repeats(output.runs, output.varying, output.printed)}"
+                return one_line(f"{name}: {repeats(output.runs, output.varying, output.printed)}")
             met = {"correct": output.correct, "no-fault": output.fault is False}
             if not met.get(requirement, True):
-                return f"{name}: {output.headline}"
+                return one_line(f"{name}: {output.headline}")
         return None
 
     def require(self, *requirements: str) -> None:
@@ -196,7 +196,7 @@ class Report(Origin):
         lines = [*self.heading(), *self.notes]
         for name, output in self.outputs.items():
             lines += ["", f"{name} ({output.layout})", *(f"  {line}" for line in output.lines())]
-        return "\n".join([*lines, "", f"Fault: {VERDICTS[self.fault]}"])
+        return "\n".join(map(one_line, [*lines, "", f"Fault: {VERDICTS[self.fault]}"]))
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ulpscope.gpu.analysis.ranking import NEEDS, Board
 from ulpscope.gpu.analysis.report import VERDICTS, Report, Threshold
+from ulpscope.gpu.words import printable
 
 
 def _one_line(text: str) -> str:
-    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", text).strip()
+    return printable(" ".join(text.split()))
 
 
 def _fence(text: str, least: int) -> str:
@@ -30,7 +31,7 @@ def _prose(text: str) -> str:
 
 
 def _block(text: str, language: str = "text") -> str:
-    return f"{_fence(text, 3)}{language}\n{text.strip()}\n{_fence(text, 3)}"
+    return f"{_fence(text, 3)}{language}\n{printable(text.strip())}\n{_fence(text, 3)}"
 
 
 def _bullets(lines: Iterable[str]) -> str:

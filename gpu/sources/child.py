@@ -1,7 +1,6 @@
 """A disposable process for the user's code, so that it can hang, crash or print with no harm done."""
 
 import contextlib
-import ctypes
 import faulthandler
 import os
 import queue
@@ -18,12 +17,12 @@ import numpy as np
 
 from ulpscope.gpu.errors import RunError
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.tether import Tether, end_family
 from ulpscope.gpu.wire import Decoder, WireError, encode, own_command, private_output
 from ulpscope.gpu.work import Progress, Work
 
 _POLL_SECONDS = 0.02
 _MOST_BYTES = 2**32 - 1
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +67,7 @@ class Child:
         self._process = subprocess.Popen(
             own_command(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
         )
+        self._tether = Tether(self._process.pid)
         self._listener = threading.Thread(
             target=self._listen, args=(Decoder(replies | Raised, _MOST_BYTES),), daemon=True
         )
@@ -112,25 +112,19 @@ class Child:
         assert self._process.stdin
         if self._process.stdin.closed:
             return
-        with contextlib.suppress(OSError):
-            if sys.platform != "win32":
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.kill()
+        self._tether.end()
         self._process.stdin.close()
         self._process.wait()
         self._listener.join(1)
 
 
 def _end() -> NoReturn:
-    if sys.platform != "win32" and os.getpgrp() == os.getpid():
-        os.killpg(0, signal.SIGKILL)  # and whatever the user's code started
+    end_family(os.getpid())
     os._exit(0)
 
 
 def serve_parent(requests: Any, answer: Callable[[Any], object], explain: Callable[[BaseException], str]) -> NoReturn:
     """The child's end. It ends at the first failure, or when its parent does."""
-    if sys.platform == "linux":  # works even while the user's code hangs with the interpreter's lock held
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     faulthandler.enable()
     output, source = private_output(), os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -6,15 +6,14 @@ import weakref
 import zipfile
 import zlib
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import psutil
 
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.sources.files.failures import Unreadable, shortened
-from ulpscope.gpu.sources.files.spans import FileSpan, Span
+from ulpscope.gpu.sources.files.spans import FileSpan, Span, mapped
 from ulpscope.gpu.words import byte_size
 
 ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
@@ -73,7 +72,7 @@ class DeflatedSpan:
         self._packed = packed
         self._checksum = checksum
         self._bookmarks: dict[int, _Cursor] = {}
-        self._unpacked: FileSpan | None = None
+        self._unpacked: IO[bytes] | None = None
 
     def fetch(self, start: int, count: int) -> Array:
         data, stop = np.empty(count, np.uint8), start + count
@@ -107,9 +106,10 @@ class DeflatedSpan:
             return self.fetch(0, self.size)[start : start + count]
         # Every range of a transposed array crosses the whole stream, so it is unpacked to disk, once.
         if self._unpacked is None:
-            with tempfile.NamedTemporaryFile(prefix="ulpscope-", delete=False) as file:
-                weakref.finalize(self, Path(file.name).unlink, missing_ok=True)
-                for at in range(0, self.size, _BOOKMARK_STEP):
-                    file.write(self.fetch(at, min(_BOOKMARK_STEP, self.size - at)).data)
-            self._unpacked = FileSpan.whole(Path(file.name))
-        return self._unpacked.window(start, count)
+            file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so not even a kill leaves it behind)
+            weakref.finalize(self, file.close)
+            for at in range(0, self.size, _BOOKMARK_STEP):
+                file.write(self.fetch(at, min(_BOOKMARK_STEP, self.size - at)).data)
+            file.flush()
+            self._unpacked = file
+        return mapped(self._unpacked, start, count)

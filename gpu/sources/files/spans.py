@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from io import BufferedReader
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 import numpy as np
 
@@ -80,10 +80,8 @@ class FileSpan:
         return data
 
     def window(self, start: int, count: int) -> Array:
-        lead = (self.offset + start) % mmap.ALLOCATIONGRANULARITY
         with self.opened() as file:
-            pages = mmap.mmap(file.fileno(), lead + count, access=mmap.ACCESS_READ, offset=self.offset + start - lead)
-        return np.frombuffer(pages, np.uint8, count, lead)
+            return mapped(file, self.offset + start, count)
 
     def _require_unchanged(self, status: os.stat_result) -> None:
         if _stamp(status) != self.stamp:
@@ -92,6 +90,12 @@ class FileSpan:
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def mapped(file: IO[bytes], start: int, count: int) -> Array:
+    lead = start % mmap.ALLOCATIONGRANULARITY
+    pages = mmap.mmap(file.fileno(), lead + count, access=mmap.ACCESS_READ, offset=start - lead)
+    return np.frombuffer(pages, np.uint8, count, lead)
 
 
 def head(span: Span, count: int) -> bytes:

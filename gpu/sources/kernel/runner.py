@@ -14,7 +14,7 @@ from ulpscope.gpu.backends.choose import probe as probe_gpu
 from ulpscope.gpu.backends.cuda import median_milliseconds
 from ulpscope.gpu.errors import DeviceError, InputError, UlpscopeError
 from ulpscope.gpu.formats import Array
-from ulpscope.gpu.kernel_launch import KernelLaunch, changed
+from ulpscope.gpu.kernel_launch import KernelLaunch, changed, read_launch
 from ulpscope.gpu.sources.child import Packed, serve_parent
 from ulpscope.gpu.sources.kernel import protocol as p
 from ulpscope.gpu.sources.kernel.arguments import bind
@@ -134,6 +134,7 @@ def serve_kernel() -> NoReturn:
     serve_parent(p.Requests, answer, _explain)
 
 
-def run_once(launch: KernelLaunch) -> None:
+def run_once(launch_file: str) -> None:
     """For compute-sanitizer, which needs each buffer to be an allocation of its own, with no guard zones."""
+    launch = read_launch(launch_file)
     open_rig(launch, Source(launch.source), guarded=False).run(ZERO, patience=100)

@@ -8,10 +8,10 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import psutil
-
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.interrupts import temporary
 from ulpscope.gpu.kernel_launch import KernelLaunch, changed, save_launch
+from ulpscope.gpu.tether import Tether
 from ulpscope.gpu.wire import own_command
 from ulpscope.gpu.work import Progress, Work
 
@@ -39,6 +39,7 @@ def parse_findings(log: str) -> list[str]:
 
 def _run(words: list[str], log: Path, task: str, fraction: float) -> Work[int]:
     with log.open("wb") as file, subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=file, stderr=file) as process:
+        tether = Tether(process.pid)
         try:
             deadline = time.monotonic() + _SECONDS
             while process.poll() is None:
@@ -47,10 +48,7 @@ def _run(words: list[str], log: Path, task: str, fraction: float) -> Work[int]:
                 time.sleep(0.02)
                 yield Progress(task, fraction)
         finally:
-            if process.poll() is None:
-                for each in psutil.Process(process.pid).children(recursive=True):
-                    each.kill()
-                process.kill()
+            tether.end()
     return process.returncode
 
 
@@ -59,14 +57,12 @@ def sanitize(launch: KernelLaunch) -> Work[dict[str, list[str]]]:
     if not (program := shutil.which("compute-sanitizer")):
         raise InputError("compute-sanitizer is not on the PATH. It comes with the CUDA toolkit.")
     found = {}
-    with tempfile.TemporaryDirectory() as folder:
-        save_launch(changed(launch, fix="none"), path := f"{folder}/launch.toml")
+    with temporary(Path(tempfile.mkdtemp())) as folder:
+        save_launch(changed(launch, fix="none"), path := str(folder / "launch.toml"))
         for number, tool in enumerate(TOOLS):
             words = [program, "--tool", tool, "--show-backtrace", "no", *own_command("kernel", "--once", path)]
-            status = yield from _run(
-                words, log := Path(folder) / "log", f"compute-sanitizer's {tool}", number / len(TOOLS)
-            )
-            text = log.read_text(errors="replace")
+            status = yield from _run(words, log := folder / "log", f"compute-sanitizer's {tool}", number / len(TOOLS))
+            text = log.read_text(encoding="utf-8", errors="replace")
             found[tool] = parse_findings(text)
             if not found[tool] and (status or "SUMMARY" not in text):  # an empty list must mean a clean run
                 cause = re.search(r"^ulpscope: (.*)", text, re.MULTILINE)

@@ -30,7 +30,7 @@ from ulpscope.gpu.saving import write_whole
 from ulpscope.gpu.sources.kernel import sanitizer
 from ulpscope.gpu.study import Study
 from ulpscope.gpu.view import View
-from ulpscope.gpu.words import counted
+from ulpscope.gpu.words import counted, one_line, printable
 from ulpscope.gpu.work import Progress, Work, finish
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def _watched(work: Work[T]) -> T:
         nonlocal due
         if time.monotonic() > due:
             due = time.monotonic() + 0.2
-            print(f"\r{progress.task}: {progress.fraction:.0%}".ljust(60), end="\r", file=sys.stderr)
+            print(f"\r{one_line(progress.task)}: {progress.fraction:.0%}".ljust(60), end="\r", file=sys.stderr)
 
     try:
         return finish(work, show if sys.stderr.isatty() else None)
@@ -75,8 +75,12 @@ def _watched(work: Work[T]) -> T:
             print(" " * 60, end="\r", file=sys.stderr)
 
 
+def _say(*parts: object, sep: str = "\n") -> None:
+    print(printable(sep.join(map(str, parts))))
+
+
 def _print(result: Origin, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), allow_nan=False) if as_json else result)
+    _say(json.dumps(result.to_dict(), allow_nan=False) if as_json else result)
 
 
 def _status(result: Report | Board, requirements: Sequence[str]) -> int:
@@ -117,7 +121,7 @@ def _show(
     elif wishes.json:
         print(json.dumps(study.report().to_dict() | {key: it.to_dict() for key, it in more.items()}, allow_nan=False))
     else:
-        print(study.report(), *more.values(), sep="\n\n")
+        _say(study.report(), *more.values(), sep="\n\n")
 
 
 def run(request: Request, wishes: Wishes, arrays: Path | None, count_adds: bool) -> int:
@@ -154,7 +158,7 @@ def report(inquiry: Inquiry, wishes: Wishes) -> int:
     threshold = found.sums.threshold() if found.sums and found.sums.scan else None
     _show(found, found.request or inquiry, wishes, threshold, found.extras.board)
     if not (wishes.json or wishes.markdown):
-        print("", *(f"{name}: {text}" for name, text in found.environment.items()), sep="\n")
+        _say("", *(one_line(f"{name}: {text}") for name, text in found.environment.items()))
     return _status(found.report(), wishes.requirements)
 
 
@@ -205,11 +209,11 @@ def history(subject: Request | Inquiry, element: int, runs: int, as_json: bool, 
             fields |= {"other_run": histories[1].to_dict(), "orders_part": order, "sums_part": sums}
         print(json.dumps(fields, allow_nan=False))
         return 0
-    print(*origin.heading(), sep="\n")
+    _say(*map(one_line, origin.heading()))
     for found in histories:
-        print("", f"Element {element}, in a traced run of its own:", *found.lines(everything), sep="\n")
+        _say("", f"Element {element}, in a traced run of its own:", *found.lines(everything))
     if runs > 1:
-        print("", describe_partings(*histories), sep="\n")
+        _say("", describe_partings(*histories))
     return 0
 
 
@@ -217,7 +221,7 @@ def sanitize(inquiry: Inquiry, as_json: bool) -> int:
     if not inquiry.kernel:
         raise InputError("--sanitize goes with a kernel's launch file.")
     found = _watched(sanitizer.sanitize(inquiry.kernel))
-    print(json.dumps({"schema": SCHEMA, "sanitizer": found}) if as_json else "\n".join(sanitizer.lines(found)))
+    _say(json.dumps({"schema": SCHEMA, "sanitizer": found}) if as_json else "\n".join(sanitizer.lines(found)))
     return 0
 
 
