@@ -124,6 +124,8 @@ def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, s
 
 
 def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: int) -> None:
+    # Qt's event loop does not return to Python for signals. The engine ends when its input closes.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     screenshot = manner.screenshot
     application = make_application(bool(screenshot))
     from ulpscope.gui.client import EngineClient
@@ -136,8 +138,6 @@ def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: i
     from ulpscope.gui.preferences import Preferences, users_file
     from ulpscope.gui.window import Window
 
-    # Qt's event loop does not return to Python for signals. The engine ends when its input closes.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     preferences = Preferences(None if screenshot or _TIMED in os.environ else users_file())
     live = not (screenshot or tour or manner.view)
     window = Window(subject, live, preferences, manner.theme, view=manner.view, engine=engine)
