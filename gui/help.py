@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QDialog, QGridLayout, QWidget
+from PySide6.QtWidgets import QDialog, QGridLayout, QLabel, QWidget
 
 from ulpscope.gui.menus import Command, Table
 from ulpscope.gui.widgets import Card, column, label, row
@@ -39,6 +39,9 @@ class KeysDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Keys")
         grids = [QGridLayout() for _ in range(_COLUMNS)]
+        card, contents = Card(), row(*(column(grid, None) for grid in grids), margin=16, spacing=32)
+        card.scroll_through(contents)
+        self.setLayout(column(card, margin=8))  # before the labels, so that they are measured in their own style
         for title, lines in sorted(_listed(table).items(), key=lambda group: -len(group[1])):
             grid = min(grids, key=QGridLayout.rowCount)
             grid.setVerticalSpacing(3)
@@ -48,9 +51,8 @@ class KeysDialog(QDialog):
                 at = grid.rowCount()
                 grid.addWidget(label(text), at, 0)
                 grid.addWidget(label(keys, "key"), at, 1)
-        card, contents = Card(), row(*(column(grid, None) for grid in grids), margin=16, spacing=32)
-        card.scroll_through(contents)
-        self.setLayout(column(card, margin=8))
-        self.ensurePolished()
+        for each in self.findChildren(QLabel):
+            each.show()
+        contents.activate()
         self.resize((contents.sizeHint() + QSize(32, 24)).boundedTo(self.screen().availableSize()))
         self.show()
