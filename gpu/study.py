@@ -1,6 +1,6 @@
 """One built-in experiment, carried out: its runs, its findings and its threshold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from copy import copy
 from typing import Any, Generic, TypeVar
 
@@ -23,27 +23,30 @@ from ulpscope.gpu.workloads import workloads
 from ulpscope.gpu.workloads.base import AddingWorkload, Workload
 
 T = TypeVar("T")
+_MOST_EARLIER = 3
 _RUN_STREAM, _SCAN_STREAM, _TRACE_STREAM = 1, 2, 3  # keep the modelled orders apart from the seed's inputs
 
 
-class _Latest(Generic[T]):
-    """One value, under a key made of all its inputs."""
+class _Recent(Generic[T]):
+    """The latest value, and a few earlier ones that are cheap to keep, each under a key made of all its inputs."""
 
-    def __init__(self) -> None:
-        self._entry: tuple[object, T] | None = None
+    def __init__(self, cheap: Callable[[T], bool] = lambda value: False) -> None:
+        self._cheap = cheap
+        self._entries: dict[Hashable, T] = {}  # replaced, never changed, so that a copy can share it
 
-    def get(self, key: object, make: Callable[[], T]) -> T:
-        if self._entry is None or self._entry[0] != key:
-            self._entry = key, make()
-        return self._entry[1]
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        value = self._entries[key] if key in self._entries else make()
+        earlier = [entry for entry in self._entries.items() if entry[0] != key and self._cheap(entry[1])]
+        self._entries = dict(earlier[-_MOST_EARLIER:]) | {key: value}
+        return value
 
 
 class Cache:
     """What can outlive a request, so that dragging the loops recomputes only the runs."""
 
     def __init__(self) -> None:
-        self.workload: _Latest[Workload] = _Latest()
-        self.scan: _Latest[Scan] = _Latest()
+        self.workload: _Recent[Workload] = _Recent(lambda workload: workload.is_small)
+        self.scan: _Recent[Scan] = _Recent()
 
     def copy(self, with_scan: bool) -> "Cache":
         other = Cache()

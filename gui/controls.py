@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QTimer, Signal
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_experiment, parameters_for, strategies_for
@@ -127,6 +127,12 @@ class Controls(Card):
         for name, parameter in parameters.items():
             self._parameter_form.setRowVisible(self.fields[name], parameter.applies(experiment.settings))
         self._last_form.setRowVisible(self.terms, workloads()[experiment.workload].takes_terms)
+        strategy = strategies()[experiment.strategy]
+        self._summary.setText(strategy.summary)
+        self._guarantee.setText(f"Guarantee: {strategy.guarantee}")
+        QTimer.singleShot(0, self, self._annotate)  # once the request is on its way
+
+    def _annotate(self) -> None:
         for name, field in {"dtype": self.dtype, "strategy": self.strategy, **self.fields}.items():
             for choice in field.choices if isinstance(field, Options) else ():
                 assert isinstance(field, Options)
@@ -135,9 +141,6 @@ class Controls(Card):
                     field.annotate(choice, strategies()[choice].summary if name == "strategy" else "", True)
                 except InputError as error:
                     field.annotate(choice, str(error), False)
-        strategy = strategies()[experiment.strategy]
-        self._summary.setText(strategy.summary)
-        self._guarantee.setText(f"Guarantee: {strategy.guarantee}")
 
     def _rebuild(self, experiment: Experiment) -> None:
         while self._parameter_form.rowCount():

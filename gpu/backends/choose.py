@@ -4,6 +4,7 @@ import ctypes
 import importlib.util
 import sys
 import threading
+from contextlib import suppress
 from functools import cache
 
 from ulpscope.gpu.backends.base import Backend
@@ -13,14 +14,26 @@ from ulpscope.gpu.errors import InputError
 _probing = threading.Lock()
 
 
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
 def driver_version() -> int | None:
     """The newest CUDA that the NVIDIA driver supports, as 1000 × major + 10 × minor."""
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = _driver()
     except OSError:
         return None
     version = ctypes.c_int()
     return version.value if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
+
+
+def _wake_gpu() -> None:
+    """Create the first device's context, which CuPy will adopt. Any failure is left for CuPy to find and name."""
+    with suppress(OSError, AttributeError):
+        driver, device, context = _driver(), ctypes.c_int(), ctypes.c_void_p()
+        if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(device), 0) == 0:
+            driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
 
 
 def _install_advice(version: int) -> str:
@@ -44,6 +57,8 @@ def _probe() -> Backend:
         return Backend(reason="No NVIDIA driver was found.")
     if importlib.util.find_spec("cupy") is None:
         return Backend(reason=f"An NVIDIA driver is present, but CuPy is not. {_install_advice(version)}")
+    if not sys.modules.keys() & {"cupy", "torch", "jax"}:  # which may have chosen another device
+        threading.Thread(target=_wake_gpu).start()  # it takes about as long as importing CuPy
     try:
         from ulpscope.gpu.backends.device import Device
 

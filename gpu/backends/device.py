@@ -15,6 +15,7 @@ from ulpscope.gpu.errors import DeviceError, InputError
 from ulpscope.gpu.formats import Array
 
 _SHARED_WITHOUT_ASKING = 32 << 10  # bytes; safely below the limit of 48 kB, which static memory counts towards
+_SPARE_BYTES = 256 << 20
 _NOT_READY = 600  # cudaErrorNotReady
 _HEAD_START_CYCLES = 1_000_000
 _CUDA_ERRORS = (cupy.cuda.runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError)
@@ -157,6 +158,12 @@ class Device:
     def held_bytes(self) -> int:
         """What this process has taken of the GPU's memory, in use or waiting to be used again."""
         return int(cupy.get_default_memory_pool().total_bytes())
+
+    def release_spare(self) -> None:
+        """Give back what a much larger job left in the pool, since other programs may need it."""
+        pool = cupy.get_default_memory_pool()
+        if pool.free_bytes() > 4 * pool.used_bytes() + _SPARE_BYTES:
+            pool.free_all_blocks()
 
     def allocate_exactly(self) -> None:
         """Go without CuPy's pool, in which an overrun lands in other valid memory."""

@@ -28,7 +28,7 @@ from ulpscope.gpu.work import Work
 # All in seconds.
 # A first frame waits this long for more runs and the findings: on a GPU; on the CPU, where a run takes longer; and for
 # the user's own work, which nobody drags a slider through.
-_GPU_HEAD_START, _CPU_HEAD_START, _INQUIRY_HEAD_START = 0.004, 0.025, 0.15
+_GPU_HEAD_START, _CPU_HEAD_START, _INQUIRY_HEAD_START = 0.0025, 0.025, 0.15
 _LIVE_PERIOD, _GPU_LIVE_PERIOD = 1 / 30, 1 / 72
 _PROGRESS_PERIOD = 0.1
 
@@ -218,10 +218,11 @@ class Session:
         if job.changed and self._undrawn < self._frames_ahead and (job.study.runs or job.unfinished):
             self._frame = make_frame(job.start, job.study, self._view, job.complete, job.unfinished, self._frame)
             self._send(self._frame)
-            if job is not self._shown and isinstance(study := job.study, Study) and (gpu := study.backend.gpu):
-                self._warmer.wish(likely_sources(study.request.experiment), gpu.architecture)
-            self._shown, job.changed = job, False
+            first, self._shown, job.changed = job is not self._shown, job, False
             self._undrawn += 1
+            if first and isinstance(study := job.study, Study) and (gpu := study.backend.gpu):
+                gpu.release_spare()
+                self._warmer.wish(likely_sources(study.request.experiment), gpu.architecture)
 
     def _show_progress(self, job: Job, task: Task) -> None:
         if progress := task.progress:

@@ -1,5 +1,6 @@
 """What a workload describes."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
@@ -20,6 +21,7 @@ from ulpscope.gpu.trials.base import check_adds as check_adds
 from ulpscope.gpu.trials.host import HostTrial
 from ulpscope.gpu.trials.resident import ResidentTrial, suits_residence
 
+_FEW_TERMS = 1_000_000
 BLOCK = Parameter("block", "Threads per block.", "256", choices=("32", "64", "128", "256", "512", "1024"))
 
 
@@ -43,6 +45,11 @@ class Workload(ABC):
 
     @abstractmethod
     def trial(self, request: Request, backend: Backend) -> Trial: ...
+
+    @property
+    def is_small(self) -> bool:
+        """Worth keeping in case the user comes back to it."""
+        return False
 
     @classmethod
     def default_dtype(cls, terms: str | None) -> str:
@@ -80,6 +87,10 @@ class AddingWorkload(Workload):
 
     @abstractmethod
     def build(self, experiment: Experiment, rng: np.random.Generator) -> tuple[Terms | Deferred, Launch]: ...
+
+    @property
+    def is_small(self) -> bool:
+        return self._terms.most <= _FEW_TERMS and math.prod(self._terms.shape) <= _FEW_TERMS // 8
 
     @cached_property
     def exact(self) -> ExactSum:

@@ -82,11 +82,22 @@ def _switch_dtype(watch: Stopwatch) -> list[float]:
     return _times(watch, choose, _CHANGES // 3)
 
 
+def _new_seeds(watch: Stopwatch) -> list[float]:
+    """Unlike the other changes, each of these makes new inputs on the host."""
+    entry = watch.window.controls.seed
+
+    def choose(number: int) -> None:
+        entry.set_value(number + 1)
+        entry.edited.emit()
+
+    return _times(watch, choose, _CHANGES // 3)
+
+
 def examples_on_gpu() -> Iterator[Row]:
     with closing(Stopwatch(_request("cuda"))) as watch:
         chooser = watch.window.controls.example
         for number, title in enumerate(chooser.choices):
-            for name, times in (("dtype", _switch_dtype), ("loops", _slide)):
+            for name, times in (("loops", _slide), ("dtype", _switch_dtype), ("seed", _new_seeds)):
                 chooser.activated.emit(number)
                 watch.findings()
                 slowest = _p95(times(watch))
