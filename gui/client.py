@@ -12,6 +12,7 @@ from ulpscope.gpu.engine.checks import check, check_answer
 from ulpscope.gpu.engine.link import MismatchError, Unpacker, protocol
 from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gpu.tether import Tether
 from ulpscope.gpu.version import VERSION
 from ulpscope.gpu.wire import Decoder, WireError, encode, own_command
 
@@ -45,6 +46,7 @@ class EngineClient(QObject):
         self._patience.timeout.connect(self._flush)
         self._silence = QTimer(self, singleShot=True, interval=_GREETING_MS)
         self._silence.timeout.connect(lambda: self._give_up("did not answer as an engine. Check the remote command."))
+        self._tether: Tether | None = None  # for an ssh that hangs, or an engine too busy to see its input close
         self.process = QProcess(self)
         self.process.readyReadStandardOutput.connect(self._read)
         self.process.readyReadStandardError.connect(self._read_printed)
@@ -86,8 +88,14 @@ class EngineClient(QObject):
         self._patience.stop()
         self._silence.stop()
         self.process.blockSignals(True)
+        self._untie()
         self.process.kill()
         self.process.waitForFinished(5000)  # the driver takes a moment to free a CUDA context
+
+    def _untie(self) -> None:
+        tether, self._tether = self._tether, None
+        if tether:
+            tether.end()
 
     def _write(self, message: m.ToEngine) -> None:
         if self.running:
@@ -108,6 +116,8 @@ class EngineClient(QObject):
         self.process.setProcessEnvironment(environment)
         program, *arguments = self.remote.ssh() if self.remote else own_command("engine")
         self.process.start(program, arguments)
+        if pid := self.process.processId():
+            self._tether = Tether(pid)
         for message in self._standing.values():
             self._write(message)
         self._unsent = True
@@ -194,6 +204,7 @@ class EngineClient(QObject):
                 self._start = good if good and good.number != answer.number else None
 
     def _ended(self, status: int) -> None:
+        self._untie()
         self._deaths += 1
         self._silence.stop()
         self.ended.emit()
@@ -211,6 +222,7 @@ class EngineClient(QObject):
 
     def _failed(self, error: QProcess.ProcessError) -> None:
         if error == QProcess.ProcessError.FailedToStart:
+            self._untie()
             self._silence.stop()
             what, advice = ("ssh", " Install the OpenSSH client.") if self.remote else ("The engine", "")
             problem = f"{what} could not be started: {self.process.errorString()}.{advice}"

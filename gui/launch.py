@@ -1,18 +1,18 @@
 """Opens the window. Qt is imported only here and below, once it is known that it can start."""
 
 import os
-import shutil
-import signal
-import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ulpscope.gpu.errors import InputError, UlpscopeError
+from ulpscope.gpu.interrupts import temporary
 from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.tour import Tour
 from ulpscope.gpu.view import View
+from ulpscope.gui.display import start_qt
 
 if TYPE_CHECKING:
     from PySide6.QtWidgets import QApplication
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 HANDED_OVER = "ULPSCOPE_HANDED_OVER"  # names a temporary folder that the window removes when it closes
 _TIMED = "ULPSCOPE_QUIT_AT_FIRST_MAPS"  # set by the benchmark of the start
-_WITHOUT = "`ulpscope run convolution` works without it."
-_LIBRARIES = "libgl1 libegl1 libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon0 fonts-dejavu-core"
 
 
 @dataclass(frozen=True)
@@ -38,31 +36,10 @@ class Manner:
     remote: Remote | None = None
 
 
-def require_display() -> None:
-    if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
-        raise UlpscopeError(f"There is no display for the window. {_WITHOUT} So does view with --screenshot FILE.png.")
-
-
 def make_application(screenshot: bool) -> "QApplication":
-    if not screenshot:
-        require_display()
-    elif sys.platform == "linux":
-        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    try:
-        from PySide6.QtCore import qInstallMessageHandler
-        from PySide6.QtWidgets import QApplication
-    except ImportError as error:
-        raise UlpscopeError(
-            f"Qt cannot be loaded ({error}). On Debian or Ubuntu, install: {_LIBRARIES}. {_WITHOUT}"
-        ) from error
+    application = start_qt(screenshot)
     from ulpscope.gui.theme import apply_theme
 
-    def forward(kind: object, context: object, message: str) -> None:
-        if "propagateSizeHints" not in message:  # the offscreen platform says this of every window
-            print(message, file=sys.stderr)
-
-    qInstallMessageHandler(forward)
-    application = QApplication(["ulpscope"])
     apply_theme(application)
     return application
 
@@ -114,12 +91,9 @@ def _quit_at_first_maps(application: "QApplication", window: "Window") -> None:
 
 def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, step: int = 0) -> int:
     """With a tour, the subject is that of its step, which counts from 0."""
-    try:
+    folder = Path(os.environ.get(HANDED_OVER, ""))
+    with temporary(folder) if folder.name.startswith("ulpscope-") else nullcontext():
         _show(subject, manner, tour, step)
-    finally:
-        folder = Path(os.environ.get(HANDED_OVER, ""))
-        if folder.name.startswith("ulpscope-"):
-            shutil.rmtree(folder, ignore_errors=True)
     return 0
 
 

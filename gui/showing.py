@@ -16,7 +16,8 @@ from ulpscope import gpu
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.sources.values import Values
 from ulpscope.gpu.wire import own_command
-from ulpscope.gui.launch import HANDED_OVER, require_display
+from ulpscope.gui.display import require_display
+from ulpscope.gui.launch import HANDED_OVER
 
 
 def _save(path: Path, arrays: Mapping[str, Values]) -> Path:
