@@ -2,9 +2,10 @@
 
 import math
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -22,7 +23,9 @@ _MOST_FILE_BYTES = 1 << 20
 
 Side = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Extent = Annotated[tuple[Side, ...], Meta(min_length=1, max_length=3)]
-Number = bool | int | float
+# What is not finite is held as a word, since the JSON between processes has no such numbers.
+Number = bool | int | float | Literal["inf", "-inf", "nan"]
+Text = Annotated[str, Meta(min_length=1, max_length=4096, pattern=r"^[^\x00-\x1f]*\Z")]
 
 
 class Argument(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -32,7 +35,7 @@ class Argument(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     value: Number | tuple[Number, ...] | None = None
     role: Literal["input", "accumulator", "output", "scratch"] | None = None
     shape: Annotated[tuple[Side, ...], Meta(max_length=32)] | None = None  # a file's own, if left out
-    contents: str = "zeros"  # a word of GENERATED, `uniform LOW HIGH`, or a file
+    contents: Text = "zeros"  # a word of GENERATED, `uniform LOW HIGH`, or a file
     dtype: str | None = None  # as the signature declares, if left out
 
     @property
@@ -42,14 +45,14 @@ class Argument(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
 
 class KernelLaunch(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     version: int
-    source: str
-    kernel: str  # with any template arguments
+    source: Text
+    kernel: Text  # with any template arguments
     grid: Extent
     block: Extent
     shared_memory: Annotated[int, Meta(ge=0, le=1 << 20)] = 0  # dynamic, in bytes
     launches: Annotated[int, Meta(ge=1, le=10**6)] = 1
     loops: str | None = None  # the define or the scalar that counts them
-    seed: Annotated[int, Meta(ge=0)] = 0
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
     time_limit: Annotated[float, Meta(gt=0, le=86_400)] = 10.0  # seconds, for one run
     fix: Literal["none", "wide", "fixed", "exact"] = "none"
     fma: bool = True  # these three default as in nvcc
@@ -63,7 +66,7 @@ class KernelLaunch(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unkno
         if not self.loops:
             return 1
         values = {item.name: item.value for item in self.arguments if not item.role} | self.defines
-        if not (text := str(values.get(self.loops)).strip()).isdecimal() or not int(text):
+        if not re.fullmatch("0*[1-9][0-9]{0,17}", text := str(values.get(self.loops)).strip()[:40]):
             raise InputError(
                 f"loops names {self.loops!r}, which must be a define or a scalar with a whole number from 1."
             )
@@ -79,6 +82,12 @@ class KernelLaunch(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unkno
             arguments=tuple(replace(item, value=count) if item.name == self.loops else item for item in self.arguments),
         )
 
+    def with_numbers(self, convert: Callable[[Number], Any]) -> "KernelLaunch":
+        def converted(value: Number | tuple[Number, ...] | None) -> Any:
+            return tuple(map(convert, value)) if isinstance(value, tuple) else None if value is None else convert(value)
+
+        return replace(self, arguments=tuple(replace(item, value=converted(item.value)) for item in self.arguments))
+
     def with_paths(self, convert: Callable[[str], str]) -> "KernelLaunch":
         arguments = tuple(replace(item, contents=convert(item.file)) if item.file else item for item in self.arguments)
         return replace(self, source=convert(self.source), arguments=arguments)
@@ -91,7 +100,8 @@ def checked(fields: object, what: str) -> KernelLaunch:
     try:
         launch = msgspec.convert(fields, KernelLaunch)
     except msgspec.ValidationError as error:
-        raise InputError(f"{what}: {str(error).replace('$.', '')}.") from error
+        cause = re.sub(r"matching regex '.*\\Z'", "on one line", str(error).replace("$.", ""))
+        raise InputError(f"{what}: {cause}.") from error
     if math.prod(launch.block) > 1024 or max(launch.grid[1:], default=1) > 65_535:
         raise InputError(f"{what}: a block has at most 1,024 threads, and a grid's y and z are at most 65,535.")
     names = [item.name for item in launch.arguments]
@@ -102,8 +112,9 @@ def checked(fields: object, what: str) -> KernelLaunch:
             raise InputError(f"{what}: the buffer {item.name} needs a shape.")
     if not any(item.role in ("accumulator", "output") for item in launch.arguments):
         raise InputError(f"{what}: no buffer is an accumulator or an output, so there is nothing to judge.")
-    if any("\n" in str(value) for value in launch.defines.values()):
+    if any(re.search("[\n\r\0]", str(value)) for value in launch.defines.values()):
         raise InputError(f"{what}: a define's value must be one line.")
+    launch = launch.with_numbers(lambda it: str(it) if isinstance(it, float) and not math.isfinite(it) else it)
     return launch.with_loops(launch.loop_count) if launch.loops else launch
 
 
@@ -114,10 +125,12 @@ def changed(launch: KernelLaunch, **changes: object) -> KernelLaunch:
 def read_launch(path: str) -> KernelLaunch:
     """Paths in the file are relative to it."""
     try:
-        if not Path(path).is_file() or Path(path).stat().st_size > _MOST_FILE_BYTES:
-            raise InputError(f"{path} does not exist, or is not a launch file.")
+        if not Path(path).is_file():
+            raise FileNotFoundError("it does not exist, or is not a file")
+        if Path(path).stat().st_size > _MOST_FILE_BYTES:
+            raise ValueError(f"the most is {_MOST_FILE_BYTES:,} bytes")
         fields = msgspec.toml.decode(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError, RecursionError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path} cannot be read as a launch file: {error}.") from error
     return checked(fields, path).with_paths(lambda name: os.path.normpath(Path(path).absolute().parent / name))
 
@@ -131,4 +144,5 @@ def save_launch(launch: KernelLaunch, path: str) -> None:
         found = Path(os.path.relpath(name, folder) if same_drive else name).as_posix()
         return f"./{found}" if found.partition(" ")[0] in GENERATED else found
 
-    write_whole(Path(path), lambda file: file.write(msgspec.toml.encode(launch.with_paths(relative))))
+    written = launch.with_paths(relative).with_numbers(lambda it: float(it) if isinstance(it, str) else it)
+    write_whole(Path(path), lambda file: file.write(msgspec.toml.encode(written)))

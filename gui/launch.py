@@ -98,8 +98,6 @@ def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, s
 
 
 def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: int) -> None:
-    # Qt's event loop does not return to Python for signals. The engine ends when its input closes.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     screenshot = manner.screenshot
     application = make_application(bool(screenshot))
     from ulpscope.gui.client import EngineClient

@@ -62,9 +62,8 @@ class _ArgumentRow:
         self.widgets = (label(declared, "digits"), self.role, self.size, self.contents, self.browse, self.dtype)
         self.role.set_value(argument.role or _SCALAR)
         value = argument.value if isinstance(argument.value, tuple) else (argument.value,)
-        self.size.set_value(
-            _sides(argument.shape) if argument.role else ", ".join(str(part + 0) for part in value if part is not None)
-        )
+        parts = [str(int(part) if isinstance(part, bool) else part) for part in value if part is not None]
+        self.size.set_value(_sides(argument.shape) if argument.role else ", ".join(parts))
         self.dtype.set_value(argument.dtype or _DECLARED)
         self.role.edited.connect(self._follow_role)
         self.browse.clicked.connect(self._browse)
@@ -215,7 +214,7 @@ class LaunchForm(QDialog):
                     )[0]
                 ):
                     return
-                path = path if path.endswith(".toml") else f"{path}.toml"
+                path = path if path.lower().endswith(".toml") else f"{path}.toml"
                 save_launch(launch, path)
         except InputError as error:
             self.problem.setText(str(error))

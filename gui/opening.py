@@ -36,7 +36,7 @@ def _callable_names(path: str) -> list[str]:
 
 def with_function(parent: QWidget, path: str) -> str:
     """A script's path with the function to call, asked for if need be. Empty if the user declines."""
-    if not path.endswith(".py"):
+    if not path.lower().endswith(".py"):
         return path
     names = [] if remote_host(parent) else _callable_names(path)
     name, accepted = QInputDialog.getItem(

@@ -4,8 +4,6 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import lab
@@ -105,18 +103,6 @@ def test_a_bad_launch_file_is_named(tmp_path, old, new, words):
     with pytest.raises(InputError) as caught:
         read_launch(str(tmp_path / "bad.toml"))
     assert words in str(caught.value)
-
-
-@given(st.integers(0, 3000), st.integers(0, 60), st.text("{}()<>#;\"'/*\n xé", max_size=4))
-def test_a_damaged_source_gives_only_input_errors(tmp_path_factory, at, length, text):
-    path, whole = tmp_path_factory.getbasetemp() / "damaged.cu", UNTIDY.read_text(encoding="utf-8")
-    path.write_text(whole[:at] + text + whole[at + length :], encoding="utf-8")
-    try:
-        source = Source(str(path))
-        launch = prefill(source)
-        assert rewrite(source, launch).text.count("\n") == source.text.count("\n") + len(launch.defines)
-    except InputError as error:
-        assert "__global__" in str(error)
 
 
 @pytest.mark.nvrtc

@@ -12,6 +12,7 @@ from ulpscope.gpu.formats import Array, format_of, quiet
 from ulpscope.gpu.kernel_launch import Argument, KernelLaunch
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.sources.files import DTYPE_NAMES, ReadOptions, read_outputs
+from ulpscope.gpu.sources.files.opening import TYPED_SUFFIXES
 from ulpscope.gpu.sources.files.stored import packed_strides
 from ulpscope.gpu.sources.kernel.building import Slot
 
@@ -41,10 +42,9 @@ def _dtype(argument: Argument, slot: Slot) -> np.dtype[Any]:
 
 @quiet
 def _scalar(argument: Argument, slot: Slot) -> Array:
-    dtype, parts = (
-        _dtype(argument, slot),
-        argument.value if isinstance(argument.value, tuple) else (argument.value or 0,),
-    )
+    assert argument.value is not None
+    dtype, given = _dtype(argument, slot), argument.value if isinstance(argument.value, tuple) else (argument.value,)
+    parts = [float(str(part)) if isinstance(part, str) or abs(part) > 2**64 else part for part in given]
     fmt = format_of(dtype)
     if len(parts) * dtype.itemsize != slot.size:
         raise InputError(f"`{slot.declared}` takes {slot.size} bytes, not {len(parts)} of {dtype.name}.")
@@ -56,7 +56,7 @@ def _scalar(argument: Argument, slot: Slot) -> Array:
 
 def _from_file(argument: Argument, path: str, slot: Slot, dtype: np.dtype[Any]) -> Array:
     try:
-        arrays = read_outputs(path)[0] if path.endswith((".npy", ".npz", ".pt", ".pth", ".safetensors")) else None
+        arrays = read_outputs(path)[0] if path.lower().endswith(TYPED_SUFFIXES) else None
     except InputError:
         if dtype.name != "bfloat16":  # which NumPy saves untyped
             raise

@@ -1,6 +1,8 @@
 """Reads a .cu file as people have them, and finds what it declares."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +15,7 @@ from ulpscope.gpu.errors import InputError
 
 _MOST_BYTES = 8 << 20
 _COMMENT_OR_TEXT = re.compile(
-    r"//(?:\\\n|[^\n])*|/\*.*?\*/|\"(?:\\.|[^\"\\\n])*\"|(?<!\w)'(?:\\.|[^'\\\n])*'", re.DOTALL
+    r"//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|\"(?:\\.|[^\"\\\n])*\"|(?<!\w)'(?:\\.|[^'\\\n])*'", re.DOTALL
 )
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*(?:include[ \t]*[<\"]([^>\"\n]+)[>\"]|pragma[ \t]+once).*$", re.MULTILINE)
 _DEAD = re.compile(
@@ -50,8 +52,10 @@ def _flatten(path: Path, seen: list[Path]) -> str:
     """The file with its neighbouring headers pasted in, once each, and marked to keep their line numbers."""
     seen.append(path.resolve())
     try:
-        if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+        if not path.is_file():
             raise InputError(f"{path} does not exist, or is not a source file.")
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path} is too long: a source file has at most {_MOST_BYTES:,} bytes.")
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -63,7 +67,7 @@ def _flatten(path: Path, seen: list[Path]) -> str:
 
     def include(match: re.Match[str]) -> str:
         header = path.parent / (match[1] or "")
-        if '"' not in match[0] or not header.is_file():
+        if '"' not in match[0] or not os.path.isfile(header):  # noqa: PTH113 (Path raises if a name is too long)
             return match[0] if _DEVICE_HEADER.fullmatch(match[1] or "") else ""
         line = text.count("\n", 0, match.start()) + 2
         return "" if header.resolve() in seen else f'{_flatten(header, seen)}\n#line {line} "{name}"'
@@ -144,8 +148,8 @@ class Source:
             self.macros[match[1]] = f"{self.macros.get(match[1], '')} {match[3]}"
             if not match[2] and re.fullmatch(r"-?\d[\w.+-]*", match[3].strip()):
                 self.constants[match[1]] = match[3].strip()
-        defined = [match[1] for match in DEFINE.finditer(self.code)]  # which of several holds is up to the #ifs
-        self.constants = {name: value for name, value in self.constants.items() if defined.count(name) == 1}
+        defined = Counter(match[1] for match in DEFINE.finditer(self.code))  # which of several holds is up to the #ifs
+        self.constants = {name: value for name, value in self.constants.items() if defined[name] == 1}
         # The parser cannot know that a macro stands for qualifiers, so it is not shown those.
         hidden = {name for name, body in self.macros.items() if words(body) and words(body) <= _QUALIFIERS}
         shown = re.sub(
@@ -176,7 +180,10 @@ class Source:
 
     @cached_property
     def declarations(self) -> list[Declaration]:
-        return list(self._within(self.tree.root_node, ""))
+        try:
+            return list(self._within(self.tree.root_node, ""))
+        except RecursionError as error:
+            raise InputError(f"{self.files[0].name} nests its namespaces or #ifs too deeply.") from error
 
     def _within(self, group: Node, scope: str) -> Iterator[Declaration]:
         own = [group.child_by_field_name(field) for field in ("name", "condition", "value")]

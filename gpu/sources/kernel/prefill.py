@@ -11,6 +11,7 @@ from ulpscope.gpu.sources.kernel.parsing import Kernel, Parameter, Source, words
 _BLOCKS, _THREADS = 4, 256
 _SIZE = _BLOCKS * _THREADS
 _PARTS = {"float": "float32", "double": "float64", "int": "int32", "uint": "uint32"}
+_SUBSCRIPT = r"\[(?:[^\[\];]|" * 5 + r"\[\]" + r")*\]" * 5  # nested up to five deep
 _LOOPS = re.compile(r"loops?|iter|repeat|reps", re.IGNORECASE)
 
 
@@ -40,9 +41,7 @@ def _argument(source: Source, kernel: Kernel, parameter: Parameter) -> Argument:
     buffer = partial(
         Argument, name, shape=(_SIZE, int(vector[2])) if vector else (_SIZE,), dtype=vector and _PARTS[vector[1]]
     )
-    element = (
-        rf"(?:(?<![\w.&])&?\s*{name}\s*(?:\[(?:[^\[\];]|\[[^;]*?\])*\]\s*)+(?:\.\w+\s*)?|(?<![\w)\]])\*\s*{name}\b\s*)"
-    )
+    element = rf"(?:(?<![\w.&])&?\s*{name}\s*(?:{_SUBSCRIPT}\s*)+(?:\.\w+\s*)?|(?<![\w)\]])\*\s*{name}\b\s*)"
     uses = len(re.findall(rf"(?<![\w.]){name}\b", kernel.body))
     stores = len(re.findall(rf"{element}=(?!=)", kernel.body))
     updates = len(re.findall(rf"{element}(?:[-+*/|&^]=|\+\+|--)", kernel.body))

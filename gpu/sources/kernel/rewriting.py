@@ -12,7 +12,7 @@ from ulpscope.gpu.sources.kernel.parsing import DEFINE, Declaration, Source, bla
 from ulpscope.gpu.sources.kernel.pruning import host_members, names, reached
 
 Edit = tuple[int, int, str]
-_CALL = re.compile(r"((?:\w+\s*)?::\s*)?\b(atomicAdd)\s*\(")
+_CALL = re.compile(r"((?:\b\w+\s*)?::\s*)?\b(atomicAdd)\s*\(")
 _UNDEF = re.compile(r"^[ \t]*#[ \t]*undef[ \t]+(\w+).*", re.MULTILINE)
 # In a macro's text, what can stand before a statement: nothing, another statement, or the head of an if or a loop.
 _BEFORE_STATEMENT = re.compile(
