@@ -1,6 +1,7 @@
 """A named array over its runs, and what is concluded about it."""
 
 import math
+import weakref
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
@@ -149,7 +150,7 @@ class SumOutput(Output):
         super().__init__(name, problem.exact.terms.shape, problem.exact.format, answer_per_run, kept_bytes)
         self.problem, self.replay, self._count_adds = problem, replay, count_adds
         self.scan: Scan | None = None
-        self.diagnosis = Diagnosis(problem, self)
+        self.diagnosis = Diagnosis(problem, weakref.proxy(self))  # a cycle would keep large arrays alive
 
     @property
     def loops(self) -> int:

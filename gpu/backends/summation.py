@@ -14,6 +14,7 @@ from ulpscope.gpu.formats import Array
 from ulpscope.gpu.strategies import adding_strategy
 from ulpscope.gpu.strategies.atomic import Atomic
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee
+from ulpscope.gpu.strategies.orders import sequences
 from ulpscope.gpu.strategies.running import RunningSum
 from ulpscope.gpu.strategies.serial import Serial
 from ulpscope.gpu.terms import Terms
@@ -156,13 +157,14 @@ def _replay_at_once(terms: Terms, loops: int) -> Work[Array]:
     yield from ()
     sums = np.zeros(terms.size, terms.values.dtype)
     with np.errstate(all="ignore"):
-        np.add.at(sums, np.tile(terms.index, loops), np.tile(terms.values, loops))
+        for index, values in sequences(terms, loops, None):
+            np.add.at(sums, index, values)
     return sums
 
 
 def replay(backend: Backend, terms: Terms, loops: int, flush: bool) -> Work[Array]:
     """Add terms in the order given, by the serial kernel. With `flush`, by the CPU's model of atomicAdd."""
-    if not flush and len(terms) * loops <= _FEW_ADDS:
+    if not flush and (loops == 1 or len(terms) * loops <= _FEW_ADDS):
         return _replay_at_once(terms, loops)
     exact = ExactSum(terms)
     summation = (

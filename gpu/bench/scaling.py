@@ -29,6 +29,8 @@ _TENFOLD: dict[str, dict[str, Value]] = {
     "scatter": {"size": 2_621_440, "cells": 40_960},
     "vector-add": {"size": 40_960},
 }
+# The CPU skips adds that are provably exact, and a larger ramp has fewer of those, so its work would not be tenfold.
+_BOTH: dict[str, dict[str, Value]] = {"convolution": {"image": "noise"}}
 _LIVE_RUNS, _SETTLED_AFTER = 10_000, 2000  # by then the kept runs have reached their limit
 
 
@@ -58,7 +60,7 @@ def _tenfold(workload: str) -> Iterator[Row]:
         faults.append(finish(Study(request).complete()).fault)
 
     for settings in (_TENFOLD[workload], {}):
-        request = Request(make_experiment(workload, settings=settings))
+        request = Request(make_experiment(workload, settings=_BOTH.get(workload, {}) | settings))
         times.append(host_milliseconds(partial(report, request), 3))
         tracemalloc.start()
         report(request)
@@ -93,7 +95,7 @@ def _live_memory() -> Iterator[Row]:
 
 
 def scaling() -> Iterator[Row]:
+    yield from _live_memory()  # first, while the process is small enough for a leak to show
     yield _exact_answer()
     for workload in _TENFOLD:
         yield from _tenfold(workload)
-    yield from _live_memory()

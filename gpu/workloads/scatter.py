@@ -46,16 +46,16 @@ class Scatter(AddingWorkload):
         else:
             shape, (index, values) = (experiment.whole("cells"),), _generate(experiment, rng)
         block, count = experiment.whole("block"), len(values)
-        fields = (values, index.astype(np.int32), count)
+        fields = (values, index.astype(np.int32, copy=False), count)
         launch = Launch("scatter.cuh", experiment.format, fields, max(-(-count // block), 1), block, needs_sorting=True)
-        return Terms(shape, index, values, block_span=block), launch
+        return Terms(shape, index.astype(np.int64, copy=False), values, block_span=block), launch
 
 
 def _generate(experiment: Experiment, rng: np.random.Generator) -> tuple[Array, Array]:
     count, cells, data = experiment.whole("size"), experiment.whole("cells"), str(experiment.settings["data"])
     require_room(count, cells)
     power = 4 if experiment.settings["indices"] == "skewed" else 1
-    index = (rng.random(count) ** power * cells).astype(np.int64)
+    index = (rng.random(count) ** power * cells).astype(np.int32)
     if data == "cancelling":  # a value and its negative must meet in one cell
         index[count // 2 : count // 2 * 2] = index[: count // 2]
     checkpoint()
