@@ -48,9 +48,9 @@ def _view(args: argparse.Namespace) -> int:
 
 
 def _dispatch(words: list[str]) -> int:
-    from ulpscope.gpu.cli.grammar import make_parser
+    from ulpscope.gpu.cli.grammar import parse
 
-    args = make_parser().parse_args(words)
+    args = parse(words)
     match args.command:
         case "view" | "tour":
             return _view(args)

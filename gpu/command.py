@@ -73,7 +73,7 @@ def view_words(subject: Request | Inquiry, view: View, remote: Remote | None = N
         names, options = [subject.experiment.workload], _of_request(subject, here)
     elif subject.pasted:
         raise InputError("No command holds pasted text. Save the results as a .ulp file, which `view` opens.")
-    elif subject.kernel and not (subject.launch_file or "").endswith(".toml"):
+    elif subject.kernel and not (subject.launch_file or "").lower().endswith(".toml"):
         raise InputError("This launch is in no file yet. Save it from the launch form first.")
     else:
         single = subject.recording or subject.target or subject.launch_file

@@ -125,10 +125,10 @@ def make_inquiry(
             raise InputError(f"{recording} is a recording, which is opened alone.")
         return Inquiry(recording=recording, backend=_one_of("back end", backend, BACKENDS))
     target = next((name for name in subjects if split_target(name)), None)
-    launch_file = next((name for name in subjects if name.endswith((".toml", ".cu"))), None)
+    launch_file = next((name for name in subjects if name.lower().endswith((".toml", ".cu"))), None)
     if (target or launch_file) and len(subjects) > 1:
         raise InputError(f"{target or launch_file} is code, which is opened alone. Files can be its reference.")
-    if script := next((name for name in (*subjects, reference, terms) if name and name.endswith(".py")), None):
+    if script := next((name for name in (*subjects, reference, terms) if name and name.lower().endswith(".py")), None):
         raise InputError(f"Name the function to call, as in {script}:FUNCTION.")
     inquiry = Inquiry(
         files=() if target or launch_file else tuple(subjects),

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.words import byte_size
+from ulpscope.gpu.words import byte_size, counted
 
 # Peak host memory, temporaries included, rounded up.
 BYTES_PER_TERM = 96
@@ -61,13 +61,17 @@ def require_memory(needed: int, what: str, advice: Callable[[float], str] | None
 def _advice(terms: int, elements: int, side: Side) -> Callable[[float], str]:
     if side:
         return lambda part: f"{side[0]} can be up to about {int(side[1] * part**0.5):,}."
-    return lambda part: f"There is room for about {int(terms * part):,} terms into {max(int(elements * part), 1):,}."
+    return lambda part: (
+        f"There is room for about {counted(max(int(terms * part), 1), 'term')} into {max(int(elements * part), 1):,}."
+    )
 
 
 def require_room(terms: int, elements: int, side: Side = None) -> None:
     """For terms and their analysis on the host."""
     needed = terms * BYTES_PER_TERM + elements * BYTES_PER_ELEMENT
-    require_memory(needed, f"{terms:,} terms into {elements:,} elements", _advice(terms, elements, side))
+    require_memory(
+        needed, f"{counted(terms, 'term')} into {counted(elements, 'element')}", _advice(terms, elements, side)
+    )
 
 
 def require_inputs(terms: int, inputs: int, side: Side = None) -> None:

@@ -78,7 +78,7 @@ class Inquiry:
     @property
     def needs_form(self) -> bool:
         """It is a .cu file that has no launch yet."""
-        return not self.kernel and (self.launch_file or "").endswith(".cu")
+        return not self.kernel and (self.launch_file or "").lower().endswith(".cu")
 
     @property
     def is_code(self) -> bool:

@@ -122,7 +122,7 @@ class Tour:
 def is_tour(name: str) -> bool:
     """As against a kernel's launch file, which is TOML too."""
     with suppress(OSError, ValueError):
-        if name.endswith(".toml") and Path(name).is_file():
+        if name.lower().endswith(".toml") and Path(name).is_file():
             with Path(name).open("rb") as file:
                 start = file.read(_MOST_BYTES).removeprefix(b"\xef\xbb\xbf")
             return bool(re.search(rb"^[ \t]*(tour[ \t]*=|\[\[step\]\])", start, re.MULTILINE))

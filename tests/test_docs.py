@@ -1,9 +1,12 @@
 """What the manual shows must work, and what it lists must exist."""
 
 import re
+import shlex
 import shutil
+from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 
 import lab
@@ -12,22 +15,77 @@ from ulpscope.gpu.recording import schema
 from ulpscope.gpu.recording.reading import open_recording
 from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
+from ulpscope.gui import display
 
 ROOT = lab.MAIN.parent
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md")}
-COMMANDS = sorted(re.findall(r"^ulpscope ((?:run|threshold|history) .*)$", "\n".join(PAGES.values()), re.MULTILINE))
+PATHS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in PATHS}
+EXAMPLES = ROOT / "resources" / "examples"
 
 
-@pytest.mark.parametrize("line", COMMANDS)
-def test_commands(cli, line, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    status, out, _ = cli(line)
-    assert status == 0 and out
+def blocks(language, page):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
 
 
-def test_the_python_example(capsys):
-    exec(re.search(r"```python\n(.*?)```", PAGES["your-own-code.md"], re.DOTALL)[1], {})
-    assert "Rounding, order-dependent" in capsys.readouterr().out
+def commands():
+    """tests/test_extending.py runs those of its page."""
+    for page in sorted(PAGES.keys() - {"extending.md"}):
+        for line in re.findall(r"^ulpscope (.*)$", "".join(blocks("sh", page)), re.MULTILINE):
+            needs_gpu = "check kernel.toml" in line or "--record" in line
+            yield pytest.param(shlex.split(line, comments=True), id=line, marks=[pytest.mark.gpu] * needs_gpu)
+
+
+@pytest.fixture(scope="module")
+def users_files(tmp_path_factory):
+    """All that the manual's commands name."""
+    folder, values = tmp_path_factory.mktemp("own"), np.ones((28, 28), np.float32)
+    shutil.copytree(lab.DATA / "cases" / "torch-files", folder, dirs_exist_ok=True)
+    (folder / "runs").mkdir()
+    for name in ("run1.npy", "run2.npy", "cpu.npy", "stack.npy", "runs/a1.npy", "runs/a2.npy"):
+        np.save(folder / name, values)
+    for name in ("script.py", "train.py"):
+        (folder / name).write_text("def step(): return [1.5, 2.5]")
+    for name in ("kernel.toml", "convolution.cu"):
+        shutil.copy(EXAMPLES / f"convolution{Path(name).suffix}", folder / name)
+    shutil.copy(lab.DATA / "recordings" / "version-1.ulp", folder / "first-loss.ulp")
+    (folder / "mine.toml").write_text(blocks("toml", "tours.md")[0] + '[[step]]\nheadline = "Last"', encoding="utf-8")
+    return folder
+
+
+@pytest.mark.parametrize("words", list(commands()))
+def test_commands(cli, words, users_files, monkeypatch):
+    """Those that open a window or time things go as far as that, where tests of their own take over."""
+    monkeypatch.chdir(users_files)
+    monkeypatch.setattr("ulpscope.gui.launch.view", lambda subject, *_: print(subject) or 0)
+    monkeypatch.setattr("ulpscope.gpu.bench.command.bench", lambda *asked: print(asked) or 0)
+    status, out, err = cli("", *(name for word in words for name in (Path().glob(word) if "*" in word else [word])))
+    assert status == 0 and out, err
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [("README.md", ""), ("your-own-code.md", "Rounding, order-dependent"), ("exact-sums.md", "1.5\n[1.  0.  0.5]\n")],
+)
+def test_the_python_examples(capsys, page, printed):
+    calls = []
+    exec("".join(blocks("python", page)), {"model": lambda batch: calls.append(batch) or 1.5, "batch": None})
+    assert printed in capsys.readouterr().out and len(calls) == 20 * (page == "README.md")
+
+
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", PAGES[path.name]):
+        name, _, anchor = link.partition("#")
+        target = path.parent / (name or path.name)
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)$", PAGES[target.name], re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], link
+
+
+def test_the_packages_that_qt_needs_are_listed():
+    for packages in (display.LIBRARIES, display.X11_LIBRARIES, display.WAYLAND_LIBRARIES):
+        assert f"`{packages}`" in PAGES["limits.md"]
 
 
 def test_the_tables_are_complete():

@@ -72,7 +72,7 @@ def _catalogue() -> str:
     return "\n".join(lines)
 
 
-def make_parser() -> argparse.ArgumentParser:
+def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="ulpscope", description="Is it my bug or floating point, and what fixes it?")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -177,3 +177,12 @@ def make_parser() -> argparse.ArgumentParser:
     commands.add_parser("call")
     commands.add_parser("kernel").add_argument("--once")
     return parser
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    for word in words:
+        try:
+            word.encode()
+        except UnicodeError as error:
+            raise InputError(f"{word} is not UTF-8, so no report could name it. Rename it.") from error
+    return _parser().parse_args(words)

@@ -53,7 +53,7 @@ def inquiry_of(args: argparse.Namespace) -> Inquiry:
     own = {key: value for key, value in given_options(args, *OF_EXPERIMENTS).items() if value != "all"}
     given = given_options(args, *SHARED, *OF_FILES, "reference", "runs", "tolerance-ulps")
     adjustments = []
-    if args.subjects[0].endswith(".toml"):
+    if args.subjects[0].lower().endswith(".toml"):
         adjustments = [("set", pair) for pair in own.pop("set", ())] + list(
             (own | given_options(args, "timeout")).items()
         )

@@ -77,13 +77,16 @@ class Child:
         assert self._process.stdout
         number = 0
         with self._process.stdout as pipe, contextlib.suppress(WireError):
-            while data := pipe.read(1 << 20):
-                for reply in decoder.feed(data):
-                    if isinstance(reply, Raised):
-                        self._last_word = reply
-                    else:
-                        self._replies[number], number = reply, number + 1
-                    self._arrived.set()
+            try:
+                while data := pipe.read(1 << 20):
+                    for reply in decoder.feed(data):
+                        if isinstance(reply, Raised):
+                            self._last_word = reply
+                        else:
+                            self._replies[number], number = reply, number + 1
+                        self._arrived.set()
+            except MemoryError:
+                self._last_word = Raised("What it returned does not fit in memory.")
 
     def ask(self, request: object, during: str, limit: float) -> Work[Any]:
         assert self._process.stdin

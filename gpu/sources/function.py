@@ -36,7 +36,7 @@ class Returned:
 
 def split_target(text: str) -> tuple[str, str] | None:
     """The file and the function of FILE.py:FUNCTION, or None for anything else."""
-    match = re.fullmatch(r"(.+\.py):(\w+)", text)
+    match = re.fullmatch(r"(.+\.(?i:py)):(\w+)", text)
     return (match[1], match[2]) if match else None
 
 

@@ -21,6 +21,8 @@ def read_matrix(path: str, longest_side: int) -> tuple[Array, list[str]]:
     try:
         matrix, remarks = _read_picture(path, longest_side) if is_picture(path) else (np.load(path, mmap_mode="r"), [])
         shape, kind = matrix.shape, matrix.dtype.kind
+    except MemoryError:
+        raise
     except Exception as error:  # each decoder has errors of its own
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
     if len(shape) != 2 or kind not in "fiub" or not matrix.size:

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from ctypes.util import find_library
 
 import pytest
 
@@ -11,6 +12,7 @@ from ulpscope.gpu.errors import UlpscopeError
 from ulpscope.gui import display
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="other platforms have a display and Qt's libraries")
+X11 = ("xcb-cursor", "xcb-icccm", "xcb-keysyms", "xcb-shape", "xkbcommon-x11")
 
 
 @pytest.fixture
@@ -35,6 +37,7 @@ def test_a_library_that_cannot_be_loaded(tmp_path, server, library, package):
     assert f" {package} " in message.partition("install:")[2]
 
 
+@pytest.mark.skipif(not all(map(find_library, X11)), reason="needs Qt's X11 libraries")
 def test_a_display_that_refuses(server):
     message = refusal(DISPLAY=server[1])
     assert server[1] in message and "install" not in message

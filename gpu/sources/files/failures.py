@@ -14,7 +14,7 @@ class Unreadable(Exception):
 def reading(name: str) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Unreadable as error:
         raise InputError(f"{name}: {error}") from error

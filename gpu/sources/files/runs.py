@@ -10,6 +10,7 @@ from ulpscope.gpu.sources.files.opening import open_file
 from ulpscope.gpu.sources.files.options import ReadOptions
 from ulpscope.gpu.sources.files.stored import SOLE_OUTPUT, Outputs, Stored
 from ulpscope.gpu.sources.files.text.reader import read_texts
+from ulpscope.gpu.words import one_line
 
 _DEFAULTS = ReadOptions()
 _MAX_RUNS_ON_AXIS = 100_000
@@ -29,7 +30,7 @@ def read_runs(paths: Sequence[str], options: ReadOptions = _DEFAULTS) -> Saved:
     notes: list[str] = []
     files = list_runs(paths, notes)
     contents = [(path, open_file(path, options, notes)) for path in files]
-    return _gather(short_labels(files), _parse(contents, options, notes), options, notes)
+    return _gather(list(map(one_line, short_labels(files))), _parse(contents, options, notes), options, notes)
 
 
 def read_pasted(texts: Sequence[str], options: ReadOptions = _DEFAULTS) -> Saved:
