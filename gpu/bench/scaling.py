@@ -22,9 +22,9 @@ from ulpscope.gpu.workloads.scatter import Scatter
 
 # Ten times the terms and the elements, as nearly as the parameters allow.
 _TENFOLD: dict[str, dict[str, Value]] = {
-    "convolution": {"image_size": 93},
+    "convolution": {"image_size": 92},
     "compaction": {"size": 40_960},
-    "stamp": {"particles": 240_000, "grid": 207},
+    "stamp": {"particles": 240_000, "grid": 206},
     "reduction": {"size": 655_360},
     "scatter": {"size": 2_621_440, "cells": 40_960},
     "vector-add": {"size": 40_960},
