@@ -1,0 +1,275 @@
+"""Makes seeded random changes in a real window with a real engine, and fails on anything that a user should never see.
+
+    python tests/window/monkey.py --changes 5000 --seed 1 --backend cuda
+
+A seed fixes the dice. What they land on also depends on which controls are in view, and so on the engine's timing.
+"""
+
+import argparse
+import faulthandler
+import multiprocessing
+import os
+import random
+import statistics
+import sys
+import tempfile
+import time
+import types
+import warnings
+from collections import deque
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+sys.modules.setdefault("ulpscope", types.ModuleType("ulpscope")).__path__ = [str(Path(__file__).resolve().parents[2])]
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+from monkey_moves import Moves
+from PySide6.QtCore import QEventLoop, QObject, QTimer, qInstallMessageHandler
+
+from ulpscope.gpu.analysis.maps import MISSING_ADDS
+from ulpscope.gpu.engine.frames import make_frame
+from ulpscope.gpu.engine.messages import Failure, Start, Status
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.experiment import make_experiment, make_request
+from ulpscope.gpu.request import BACKENDS, Inquiry
+from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.strategies.base import Guarantee
+from ulpscope.gpu.study import Study
+from ulpscope.gpu.work import finish
+from ulpscope.gui.launch import make_application
+from ulpscope.gui.pacer import catch_up
+from ulpscope.gui.window import Window
+
+HANG_SECONDS, LONG_SECONDS = 60, 3
+MOST_JUDGED_RUNS = 24
+# How far the median of the last third of the samples may lie above that of the middle third. The first third, which
+# has the kills, warms the caches.
+SLACK = {
+    "window MB": 12, "window threads": 2, "window handles": 0, "Qt objects": 40,
+    "engine MB": 60, "engine threads": 2, "engine handles": 2,
+}  # fmt: skip
+
+
+def run_afresh(frame):
+    """The frame that its settings give with no engine, no cache and no past. Another process calls this."""
+    study = Study(replace(frame.request, runs=frame.runs))
+    finish(study.complete())
+    if MISSING_ADDS in frame.view.modes and study.sums and study.sums.can_count:
+        finish(study.sums.count_adds())
+    return make_frame(Start(0, frame.request), study, frame.view, True, None, before=frame)
+
+
+def compare(frame, fresh):
+    """Says how much could be compared: on a GPU, the order of atomics is not the same twice."""
+    experiment = frame.request.experiment
+    ours, theirs = (each.report.outputs[each.output] for each in (frame, fresh))
+    ordered = strategies()[experiment.strategy].guarantee is not Guarantee.NONE
+    repeats = frame.report.backend == "cpu" or (ordered and experiment.settings.get("fault", "none") == "none")
+    counts = ("wrong", "varying", "max_abs_error", "max_ulps", "first_wrong") * repeats
+    for name in ("shape", "dtype", "runs", "guaranteed_loops", *counts):
+        assert getattr(ours, name) == getattr(theirs, name), f"{name} differs from a fresh run: {ours}, {theirs}"
+    assert frame.maps[0].cells == fresh.maps[0].cells
+    if frame.pinned and frame.has_terms:
+        assert frame.pinned.numbers.get("exact") == fresh.pinned.numbers.get("exact"), "the exact answer differs"
+    for shown, wanted in zip(frame.maps[:3], fresh.maps[:3], strict=True) if repeats else ():
+        same = np.array_equal(shown.shades, wanted.shades) and np.array_equal(shown.values, wanted.values, True)
+        assert same, f"{shown.title} ({shown.mode}) differs from a fresh run of {experiment}"
+    return "maps" if repeats else "facts"
+
+
+def growth(samples):
+    """What is not flat."""
+    third = len(samples) // 3
+    for name, slack in SLACK.items() if third else ():
+        # Only the kills could leak the window's handles, so those are counted from the start.
+        earlier = samples[:third] if name == "window handles" else samples[third:-third]
+        before, after = (statistics.median(sample[name] for sample in part) for part in (earlier, samples[-third:]))
+        if after > before + slack:
+            yield f"{name} grew from {before:g} to {after:g}"
+
+
+class Monkey:
+    def __init__(self, options, folder, complaints):
+        self.options, self.complaints, self.random = options, complaints, random.Random(options.seed)
+        self.judge = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self.window = Window(make_request(make_experiment(), backend=options.backend), live=True)
+        self.window.resize(1280, 720)
+        self.window.show()
+        self.moves = Moves(self.window, self.random, folder)
+        self.recent, self.samples = deque(maxlen=25), []
+        self._progress = set()
+        self._kills = 0  # that the window has yet to report
+        self._loop, self._timer = QEventLoop(), QTimer(singleShot=True)
+        self._timer.timeout.connect(self._loop.quit)
+        self.window.engine.received.connect(self._listen)
+        self.window.engine.trouble.connect(self._note_trouble)
+
+    def _listen(self, message):
+        if isinstance(message, Status):
+            self._progress.add(message.fraction)
+        if isinstance(message, Failure) and (message.fatal or "A bug in ulpscope" in message.message):
+            print(message.message, file=sys.stderr)
+
+    def _note_trouble(self, text):
+        self._kills -= 1
+        if self._kills < 0:
+            print(f"With no kill: {text}", file=sys.stderr)
+
+    def wait(self, milliseconds):
+        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=sys.stdout)
+        self._timer.start(round(milliseconds))
+        self._loop.exec()
+        sys.stderr.flush()
+        assert not self.complaints.stat().st_size, "something was written to standard error"
+
+    def until(self, condition, what):
+        deadline = time.monotonic() + HANG_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline, f"{what} never came for {self.window.subject}: {self.window.problem}"
+            self.wait(5)
+
+    def kill_engine(self):
+        """The next changes meet the restart. Three deaths with no frame between them would rightly end the retries."""
+        self.settle()
+        for _ in range(5):
+            self.recent.append(self.moves.make_one())
+            self.wait(self.random.random() * 20)
+        self._kills += 1
+        psutil.Process(self.window.engine.process.processId()).kill()
+        self.recent.append("kill the engine")
+
+    def _answered(self):
+        frame, window = self.window.frame, self.window
+        current = frame and frame.number == window.engine.number and frame.view == window.results.view
+        return current and frame.complete and frame.runs and not window.status.working
+
+    def settle(self):
+        """Reach a finished picture with as few more changes as will do, since each could mend a stale one."""
+        window, controls, moves = self.window, self.window.controls, self.moves
+        self.until(lambda: not self._kills, "word of the kill")
+        window.sweeper.stop()
+        window.buttons.live.setChecked(False)
+        if isinstance(window.subject, Inquiry):
+            window.own.back.click()
+        elif window.recording.inquiry:
+            window.recording.run.click()
+        try:
+            experiment = controls.experiment()
+        except InputError:
+            assert window.problem, "the controls cannot be run, and nothing says so"
+            moves.choose_item(controls.example, 0)
+        else:
+            if experiment.total_loops > (5000 if experiment.workload == "convolution" else 3):
+                moves.type_into(controls.loops.entry, 900 if experiment.workload == "convolution" else 1)
+        if window.problem or (window.frame and window.frame.runs > MOST_JUDGED_RUNS):
+            window.run_again()
+        window.step()  # which also takes up cancelled work
+        began, self._progress = time.monotonic(), set()
+
+        def long_work():
+            return time.monotonic() - began > LONG_SECONDS and len(self._progress) > 5
+
+        self.until(lambda: self._answered() or window.problem or long_work(), "a finished picture")
+        if not self._answered() or window.problem:  # only the engine knows what it will refuse, or take minutes over
+            self.recent.append(f"give up: {window.problem or window.status.task.text()}")
+            moves.choose_item(controls.example, 0)
+        for _ in range(3):  # a new layout may ask for another size
+            self.wait(20)
+            self.until(self._answered, "a finished picture")
+
+    def check(self):
+        self.settle()
+        window, frame = self.window, self.window.frame
+        catch_up(window)
+        tolerance = window.results.maps.tolerance.text().strip() or None
+        wanted = make_request(
+            window.controls.experiment(),
+            runs=window.controls.runs.value(),
+            backend=self.options.backend,
+            tolerance_ulps=tolerance,
+        )
+        assert frame.request == wanted, f"the picture is of {frame.request}, and the controls say {wanted}"
+        assert window.banner.headline.text() == frame.report.outputs[frame.output].headline
+        for panel, shown in zip(window.results.maps.panels, frame.maps, strict=True):
+            assert panel.heatmap.shown is shown and panel.mode.currentText() == shown.mode
+        return compare(frame, self.judge.submit(run_afresh, frame).result(HANG_SECONDS))
+
+    def sample(self):
+        """Always on the first example, since what a process holds depends on what it shows."""
+        self.moves.choose_item(self.window.controls.example, 0)
+        self.until(lambda: self.window.frame.number == self.window.engine.number, "the first example")
+        found = {"Qt objects": len(self.window.findChildren(QObject))}
+        for name, pid in (("window", os.getpid()), ("engine", self.window.engine.process.processId())):
+            process = psutil.Process(pid)
+            found[f"{name} MB"] = process.memory_info().rss >> 20
+            found[f"{name} threads"] = process.num_threads()
+            found[f"{name} handles"] = process.num_handles() if psutil.WINDOWS else process.num_fds()
+        return {name: found[name] for name in SLACK}
+
+    def run(self):
+        options, began = self.options, time.monotonic()
+        kills = {options.changes * (n + 1) // (3 * options.kills + 1) for n in range(options.kills)}
+        checks = {options.changes * (n + 1) // options.checks for n in range(options.checks)}
+        self.until(lambda: self.window.frame or self.window.problem, "the first picture")
+        assert self.window.frame, self.window.problem
+        print(f"{self.window.frame.report.label}, seed {options.seed}")
+        print("change  seconds  " + "  ".join(SLACK) + "  equal to a fresh run")
+        for change in range(1, options.changes + 1):
+            self.recent.append(self.moves.make_one())
+            self.wait(self.random.expovariate(1) * options.pace)
+            if change in checks:
+                compared = self.check()
+                self.samples.append(sample := self.sample())
+                figures = "  ".join(f"{value:{len(name)}}" for name, value in sample.items())
+                print(f"{change:6}  {time.monotonic() - began:7.1f}  {figures}  {compared}", flush=True)
+            if change in kills:
+                self.kill_engine()
+        assert not (grown := list(growth(self.samples))), "; ".join(grown)
+
+
+def _complain(kind, context, message):
+    if "This plugin does not support" not in message:  # the offscreen platform says this of every window
+        print(f"Qt: {message}", file=sys.stderr)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--changes", type=int, default=5000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--backend", choices=BACKENDS, default="auto")
+    parser.add_argument("--pace", type=float, default=20, help="the mean pause after a change, in milliseconds")
+    parser.add_argument("--kills", type=int, default=10, help="of the engine, in the first third of the changes")
+    parser.add_argument("--checks", type=int, default=24, help="of the picture, each with a sample of the memory")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name:
+        # Warnings and tracebacks of the window, of Qt and of the engine all end up in this file.
+        complaints = Path(name) / "complaints"
+        with complaints.open("a") as file:
+            os.dup2(file.fileno(), 2)
+        os.environ["PYTHONWARNINGS"] = "default"
+        warnings.simplefilter("default")
+        faulthandler.enable(sys.stdout)
+        make_application(screenshot=True)
+        qInstallMessageHandler(_complain)
+        monkey = Monkey(options, Path(name), complaints)
+        try:
+            monkey.run()
+        except Exception:
+            sys.excepthook(*sys.exc_info())
+        monkey.window.close()
+        for child in multiprocessing.active_children():
+            child.kill()
+        monkey.judge.shutdown()
+        if text := complaints.read_text():
+            print("The last changes:", *monkey.recent, sep="\n  ")
+        print(f"{text}FAILED" if text else f"Passed: {options.changes:,} changes and {options.kills} kills.")
+        return int(bool(text))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
