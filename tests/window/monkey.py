@@ -24,8 +24,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-sys.modules.setdefault("ulpscope", types.ModuleType("ulpscope")).__path__ = [str(Path(__file__).resolve().parents[2])]
-os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+if "ulpscope" not in sys.modules:  # use this checkout, whose folder may have any name
+    sys.modules["ulpscope"] = types.ModuleType("ulpscope")
+    sys.modules["ulpscope"].__path__ = [str(Path(__file__).resolve().parents[2])]
 
 from monkey_moves import Moves
 from PySide6.QtCore import QEventLoop, QObject, QTimer, qInstallMessageHandler
@@ -251,6 +252,7 @@ def main():
         complaints = Path(name) / "complaints"
         with complaints.open("a") as file:
             os.dup2(file.fileno(), 2)
+        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
         os.environ["PYTHONWARNINGS"] = "default"
         warnings.simplefilter("default")
         faulthandler.enable(sys.stdout)
