@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ulpscope.gpu.analysis.report import Report
-from ulpscope.gpu.case import Aids, Case
+from ulpscope.gpu.case import Case
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_RUNS
 from ulpscope.gpu.parameters import parse_whole
@@ -29,12 +29,7 @@ def _conclude(supply: Supply, runs: int, kept: list[Outputs], reference: Any, te
         return None if given is None else Aid(f"`{role}`", copy_outputs(given))
 
     aids = finish(load(reference, "reference", load_reference)), finish(load(terms, "terms", load_terms))
-
-    def loaded() -> Work[Aids]:
-        yield from ()
-        return aids
-
-    report = finish(Case(Inquiry(runs=runs), supply, loaded).conclude())
+    report = finish(Case(Inquiry(runs=runs), supply, aids).conclude())
     if report.stopped:
         raise InputError(report.stopped)
     # Not a field, so that it stays out of the JSON.

@@ -3,7 +3,6 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +29,7 @@ from ulpscope.gpu.investigation import Investigation
 from ulpscope.gpu.memory import BYTES_PER_OBSERVED, require_memory
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.sources.matching import check_alike, match_reference, match_terms
-from ulpscope.gpu.sources.supply import Aid, Outputs, Supply, load_reference, load_terms, open_supply
+from ulpscope.gpu.sources.supply import Aids, Outputs, Supply, load_aids
 from ulpscope.gpu.sources.terms_file import convert
 from ulpscope.gpu.sources.values import Values
 from ulpscope.gpu.study import Cache, Study
@@ -41,7 +40,6 @@ from ulpscope.gpu.workloads.scatter import Scatter
 
 _PIECE = 1 << 21  # elements at a time, where only the report is wanted
 _HUNG_SECONDS = 0.2  # a call that is cancelled after this long is ended, not left to finish
-Aids = tuple[Aid | None, Aid | None]  # the reference and the terms
 
 
 def _numbers(values: Values, piece: range | None = None) -> Array:
@@ -50,10 +48,10 @@ def _numbers(values: Values, piece: range | None = None) -> Array:
 
 
 class Case(Investigation):
-    def __init__(self, inquiry: Inquiry, supply: Supply, load_aids: Callable[[], Work[Aids]]) -> None:
+    def __init__(self, inquiry: Inquiry, supply: Supply, aids: Aids | None = None) -> None:
+        """The aids are those that the inquiry names, unless they are given."""
         super().__init__(inquiry.runs if supply.call else len(supply.stored))
-        self.inquiry, self._supply, self._load_aids = inquiry, supply, load_aids
-        self._aids: Aids | None = None
+        self.inquiry, self._supply, self._aids = inquiry, supply, aids
         self._first: Outputs = {}
         self._outputs: list[ObservedOutput | JudgedOutput] = []
         self._references: dict[str, Values] = {}
@@ -64,13 +62,6 @@ class Case(Investigation):
         self._scan_note = ""
         self._strategy = "atomic"  # whose threshold is shown
         self._waiting_since: float | None = None
-
-    @classmethod
-    def open(cls, inquiry: Inquiry) -> "Case":
-        def load_aids() -> Work[Aids]:
-            return (yield from load_reference(inquiry)), (yield from load_terms(inquiry))
-
-        return cls(inquiry, open_supply(inquiry), load_aids)
 
     @property
     def outputs(self) -> list[ObservedOutput | JudgedOutput]:
@@ -96,7 +87,7 @@ class Case(Investigation):
 
     def add_run(self) -> Work[None]:
         """A function that fails after its first run leaves the runs so far, and the reason in the report."""
-        self._aids = self._aids or (yield from self._load_aids())
+        self._aids = self._aids or (yield from load_aids(self.inquiry))
         try:
             self._waiting_since = time.monotonic()
             run = (yield from self._supply.call()) if self._supply.call else self._supply.stored[self.runs]
@@ -188,7 +179,7 @@ class Case(Investigation):
     def conclude(self) -> Work[Report]:
         """The report alone. Stored runs are read a piece at a time, so their size is no limit."""
         stored = self._supply.stored
-        self._aids = self._aids or (yield from self._load_aids())
+        self._aids = self._aids or (yield from load_aids(self.inquiry))
         if not stored or self._aids[1]:
             return (yield from self.complete())
         for number, run in enumerate(stored):

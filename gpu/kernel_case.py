@@ -10,13 +10,13 @@ from ulpscope.gpu.analysis.observed import JudgedOutput, ObservedOutput
 from ulpscope.gpu.analysis.report import Report
 from ulpscope.gpu.backends.base import Backend
 from ulpscope.gpu.backends.summation import replay
-from ulpscope.gpu.case import Aids, Case
+from ulpscope.gpu.case import Case
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.child import Child
 from ulpscope.gpu.sources.kernel import protocol as p
-from ulpscope.gpu.sources.supply import Outputs, Supply, load_reference, load_terms
+from ulpscope.gpu.sources.supply import Outputs, Supply, open_supply
 from ulpscope.gpu.sources.values import Held
 from ulpscope.gpu.strategies import adding_strategy
 from ulpscope.gpu.terms import Terms
@@ -28,7 +28,7 @@ _COMPILE_SECONDS, _TIME_LIMITS = 120, 100
 
 
 def open_case(inquiry: Inquiry) -> Case:
-    return KernelCase(inquiry) if inquiry.kernel else Case.open(inquiry)
+    return KernelCase(inquiry) if inquiry.kernel else Case(inquiry, open_supply(inquiry))
 
 
 class KernelCase(Case):
@@ -39,11 +39,7 @@ class KernelCase(Case):
         self._limit = _COMPILE_SECONDS + _TIME_LIMITS * launch.time_limit
         self._prepared: p.Prepared | None = None
         self._trespasses: dict[str, int] = {}
-
-        def load_aids() -> Work[Aids]:
-            return (yield from load_reference(inquiry)), (yield from load_terms(inquiry))
-
-        super().__init__(inquiry, Supply(inquiry.title, call=self._call, close=self._child.close), load_aids)
+        super().__init__(inquiry, Supply(inquiry.title, call=self._call, close=self._child.close))
         self._strategy = launch.fix if launch.fix != "none" else "atomic"
 
     def _call(self) -> Work[Outputs]:

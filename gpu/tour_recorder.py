@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.board import compare_strategies
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.recording.extras import Extras
-from ulpscope.gpu.recording.writing import save_recording, trace_pinned
+from ulpscope.gpu.recording.writing import save_recording, trace_pinned, work_out_maps
 from ulpscope.gpu.study import Cache, Study
 from ulpscope.gpu.tour import Scene, Tour
 from ulpscope.gpu.view import View
@@ -21,11 +20,7 @@ def _record(path: Path, scenes: Sequence[Scene], backend: str, cache: Cache) -> 
     request = replace(scenes[0].request, backend=backend)
     study, extras = Study(request, cache), Extras()
     yield from study.complete()
-    if sums := study.sums:
-        yield from study.scan()
-        if sums.can_count and any(MISSING_ADDS in scene.modes for scene in scenes):
-            yield from sums.count_adds()
-            yield from study.diagnose()
+    yield from work_out_maps(study, [mode for scene in scenes for mode in scene.modes])
     if any(scene.focus.page == "strategies" for scene in scenes):
         extras.board = yield from compare_strategies(request, cache)
     report = study.report()

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ulpscope.gpu.analysis.history import describe_partings, partings
-from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.report import SCHEMA, Origin, Report, Threshold
 from ulpscope.gpu.board import compare_strategies
@@ -24,7 +23,7 @@ from ulpscope.gpu.kernel_case import open_case
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.recording.extras import Extras
 from ulpscope.gpu.recording.reading import open_recording
-from ulpscope.gpu.recording.writing import save_recording, trace_pinned, write_markdown
+from ulpscope.gpu.recording.writing import save_recording, trace_pinned, work_out_maps, write_markdown
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.saving import write_whole
 from ulpscope.gpu.sources.kernel import sanitizer
@@ -91,16 +90,10 @@ def _status(result: Report | Board, requirements: Sequence[str]) -> int:
 
 
 def _save(study: Investigation, subject: Request | Inquiry, wishes: Wishes, extras: Extras) -> None:
-    """With all that the window would go on to work out for the view."""
     if not wishes.save:
         return
     extras.view = wishes.view
-    if sums := study.sums:
-        if not sums.scan:
-            _watched(study.scan())
-        if extras.view and MISSING_ADDS in extras.view.modes and sums.can_count:
-            _watched(sums.count_adds())
-            _watched(study.diagnose())
+    _watched(work_out_maps(study, wishes.view.modes if wishes.view else ()))
     _watched(trace_pinned(study, extras))
     _watched(save_recording(wishes.save, study, subject, extras))
 

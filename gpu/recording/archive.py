@@ -48,7 +48,7 @@ class Writer:
 
     def finish(self, file: BinaryIO, manifest: schema.Manifest) -> Work[None]:
         text = msgspec.json.encode(manifest)
-        if len(text) > _MOST_MANIFEST_BYTES or len(manifest.outputs) > schema.MOST_OUTPUTS:
+        if len(text) > _MOST_MANIFEST_BYTES:
             raise InputError("There are too many outputs for one recording. Save a part of them.")
         done, total = 0, sum(array.nbytes for _, array in self._arrays)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -8,7 +8,7 @@ from ulpscope.gpu.analysis.report import VERDICTS, Report, Threshold
 from ulpscope.gpu.words import printable
 
 
-def _one_line(text: str) -> str:
+def _flowed(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
@@ -18,7 +18,7 @@ def _fence(text: str, least: int) -> str:
 
 def _name(text: str) -> str:
     """In a code span, where not even a tracker's @name and #number are links."""
-    text = _one_line(text) or "?"
+    text = _flowed(text) or "?"
     pad = " " * ("`" in text)
     return f"{_fence(text, 1)}{pad}{text}{pad}{_fence(text, 1)}"
 
@@ -26,7 +26,7 @@ def _name(text: str) -> str:
 def _prose(text: str) -> str:
     """A word that could be taken for markup or a link is set as a name."""
     risky = re.compile(r"[\\`*_\[\]<>&~@#$|]|://|www\.|:\w+:")
-    words = [_name(word) if risky.search(word) else word for word in _one_line(text).split(" ")]
+    words = [_name(word) if risky.search(word) else word for word in _flowed(text).split(" ")]
     return re.sub(r"^(\d*)([-+=.)])(?!\d)", r"\1\\\2", " ".join(words))
 
 

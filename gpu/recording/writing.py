@@ -7,6 +7,7 @@ from typing import BinaryIO
 import msgspec
 
 from ulpscope.gpu.analysis.history import History
+from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.analysis.outputs import Output
 from ulpscope.gpu.analysis.ranking import Board
 from ulpscope.gpu.analysis.report import Report
@@ -74,6 +75,8 @@ def _made_with(study: Investigation, subject: Request | Inquiry) -> dict[str, st
 
 def write_recording(file: BinaryIO, study: Investigation, subject: Request | Inquiry, extras: Extras) -> Work[None]:
     """The study must not advance until this is done."""
+    if len(study.outputs) > schema.MOST_OUTPUTS:
+        raise InputError(f"A recording holds at most {schema.MOST_OUTPUTS:,} outputs. Save a part of them.")
     report = yield from _current_report(study)
     outputs, main = saved_outputs(study), study.sums
     needed = sum((16 * len(output.stats.kept) + _BYTES_PER_ELEMENT) * output.size for output in outputs)
@@ -114,6 +117,16 @@ def write_markdown(study: Investigation, subject: Request | Inquiry, board: Boar
     report = yield from _current_report(study)
     threshold = study.sums.threshold() if study.sums and study.sums.scan else None
     return markdown(report, _made_with(study, subject), threshold, board, command)
+
+
+def work_out_maps(study: Investigation, modes: Sequence[str]) -> Work[None]:
+    """What the window would go on to work out for maps in these modes, and a recording cannot."""
+    if sums := study.sums:
+        if not sums.scan:
+            yield from study.scan()
+        if MISSING_ADDS in modes and sums.can_count:
+            yield from sums.count_adds()
+            yield from study.diagnose()
 
 
 def trace_pinned(study: Investigation, extras: Extras) -> Work[None]:

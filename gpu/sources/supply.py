@@ -36,6 +36,9 @@ class Aid:
     notes: tuple[str, ...] = ()
 
 
+Aids = tuple[Aid | None, Aid | None]  # the reference and the terms
+
+
 def _options(inquiry: Inquiry) -> ReadOptions:
     return ReadOptions(inquiry.dtype, inquiry.shape, inquiry.runs_axis, inquiry.decimal)
 
@@ -82,3 +85,7 @@ def load_terms(inquiry: Inquiry) -> Work[Aid | None]:
     if split_target(name):
         return (yield from _call_once(name, inquiry.timeout))
     return Aid(Path(name).name, open_terms(name, inquiry.dtype))
+
+
+def load_aids(inquiry: Inquiry) -> Work[Aids]:
+    return (yield from load_reference(inquiry)), (yield from load_terms(inquiry))
