@@ -1,6 +1,8 @@
 """Turns what the user typed or chose into a checked request."""
 
+import glob
 import math
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -99,6 +101,12 @@ def _time_limit(text: str | float) -> float:
     return _parse_real("The time limit in seconds", text, 0.01, 86_400)
 
 
+def _matches(name: str) -> list[str]:
+    """The shells of Windows pass a pattern such as run*.npy on as it is."""
+    is_pattern = set(name) & set("*?") and not os.path.lexists(name)
+    return (is_pattern and sorted(glob.glob(name.replace("[", "[[]")))) or [name]  # noqa: PTH207 (it may be absolute)
+
+
 def make_inquiry(
     subjects: Sequence[str] = (),
     *,
@@ -120,6 +128,7 @@ def make_inquiry(
 
     With `remote`, they are on the engine's computer, and nothing is read here.
     """
+    subjects = subjects if remote else [found for name in subjects for found in _matches(name)]
     if recording := next((name for name in subjects if name.lower().endswith(".ulp")), None):
         if len(subjects) > 1:
             raise InputError(f"{recording} is a recording, which is opened alone.")

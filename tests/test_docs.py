@@ -58,7 +58,7 @@ def test_commands(cli, words, users_files, monkeypatch):
     monkeypatch.chdir(users_files)
     monkeypatch.setattr("ulpscope.gui.launch.view", lambda subject, *_: print(subject) or 0)
     monkeypatch.setattr("ulpscope.gpu.bench.command.bench", lambda *asked: print(asked) or 0)
-    status, out, err = cli("", *(name for word in words for name in (Path().glob(word) if "*" in word else [word])))
+    status, out, err = cli("", *words)
     assert status == 0 and out, err
 
 

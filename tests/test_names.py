@@ -60,3 +60,11 @@ def test_suffixes_may_be_in_capitals(tmp_path):
     (tmp_path / "TALK.TOML").write_bytes(BUILT_IN.read_bytes())
     assert is_tour(str(tmp_path / "TALK.TOML")) and make_inquiry(["KERNEL.CU"]).needs_form
     assert make_inquiry(["TRAIN.PY:step"]).target
+
+
+def test_a_pattern_that_the_shell_left_alone(cli, tmp_path):
+    (folder := tmp_path / "seed[1]").mkdir()
+    for name in ("run10", "run9", "other"):
+        np.save(folder / name, np.ones(2))
+    assert lab.strict_json(cli("compare --json", folder / "run*.npy")[1])["run_labels"] == ["run9.npy", "run10.npy"]
+    assert "none*.npy cannot be read" in cli("compare", folder / "none*.npy")[2]
