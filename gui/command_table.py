@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ulpscope.gpu.tour import BUILT_IN, Focus
 from ulpscope.gui.help import KeysDialog
-from ulpscope.gui.map_grid import EVERY_MAP
-from ulpscope.gui.menus import Command, Submenu, Table
+from ulpscope.gui.kit.menus import Command, Submenu, Table
+from ulpscope.gui.maps.map_grid import EVERY_MAP
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window

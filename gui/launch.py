@@ -38,7 +38,7 @@ class Manner:
 
 def make_application(screenshot: bool) -> "QApplication":
     application = start_qt(screenshot)
-    from ulpscope.gui.theme import apply_theme
+    from ulpscope.gui.kit.theme import apply_theme
 
     apply_theme(application)
     return application
@@ -47,7 +47,7 @@ def make_application(screenshot: bool) -> "QApplication":
 def _save_when_complete(application: "QApplication", window: "Window", path: Path) -> None:
     from PySide6.QtCore import QTimer
 
-    from ulpscope.gui.pacer import catch_up
+    from ulpscope.gui.kit.pacer import catch_up
 
     problems: list[str] = []
     settled = 0

@@ -11,7 +11,7 @@ import numpy as np
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
-from ulpscope.gui.errand import Chore
+from ulpscope.gui.kit.errand import Chore
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window

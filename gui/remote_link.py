@@ -9,9 +9,9 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_experiment, parameters_for
 from ulpscope.gpu.remote import DEFAULT_COMMAND, Remote
 from ulpscope.gpu.request import Request
-from ulpscope.gui.fields import form
-from ulpscope.gui.paths import set_remote_host
-from ulpscope.gui.widgets import column, explained, holding, label, row
+from ulpscope.gui.kit.fields import form
+from ulpscope.gui.kit.paths import set_remote_host
+from ulpscope.gui.kit.widgets import column, explained, holding, label, row
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window

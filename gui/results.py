@@ -11,16 +11,16 @@ from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget, QTabWidget
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.engine.messages import Frame, View
 from ulpscope.gpu.tour import Focus
-from ulpscope.gui.axes import AxisBar
-from ulpscope.gui.board import BoardView
-from ulpscope.gui.curve import CurvePlot
-from ulpscope.gui.histogram import HistogramView
-from ulpscope.gui.history import HistoryView
-from ulpscope.gui.index_plot import IndexPlot
-from ulpscope.gui.inspector import Inspector
-from ulpscope.gui.map_grid import EVERY_MAP, MapGrid
-from ulpscope.gui.run_strip import RunStrip
-from ulpscope.gui.widgets import Card, ElidedLabel, column, explained, holding, row
+from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, holding, row
+from ulpscope.gui.maps.axes import AxisBar
+from ulpscope.gui.maps.map_grid import EVERY_MAP, MapGrid
+from ulpscope.gui.maps.run_strip import RunStrip
+from ulpscope.gui.panels.board import BoardView
+from ulpscope.gui.panels.curve import CurvePlot
+from ulpscope.gui.panels.histogram import HistogramView
+from ulpscope.gui.panels.history import HistoryView
+from ulpscope.gui.panels.index_plot import IndexPlot
+from ulpscope.gui.panels.inspector import Inspector
 
 _PLOT_HEIGHT, _TALL_HEIGHT = 195, 325
 _LARGE_PAGES = ("strategies", "history")

@@ -16,28 +16,28 @@ from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_reque
 from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gui import motion
-from ulpscope.gui.banner import Banner
 from ulpscope.gui.client import EngineClient
 from ulpscope.gui.command_table import command_table
-from ulpscope.gui.controls import Controls
-from ulpscope.gui.errand import Errand
-from ulpscope.gui.inquiry_panel import InquiryPanel
+from ulpscope.gui.files.opening import Opener
+from ulpscope.gui.files.saver import Saver
+from ulpscope.gui.kit.errand import Errand
+from ulpscope.gui.kit.menus import Menus
+from ulpscope.gui.kit.pacer import catch_up
+from ulpscope.gui.kit.theme import dress, follow_theme, px
+from ulpscope.gui.kit.widgets import column, holding, row
 from ulpscope.gui.layout_memory import LayoutMemory
-from ulpscope.gui.menus import Menus
-from ulpscope.gui.opening import Opener
-from ulpscope.gui.output_list import OutputList
-from ulpscope.gui.pacer import catch_up
+from ulpscope.gui.panels.banner import Banner
+from ulpscope.gui.panels.status import StatusLine
 from ulpscope.gui.preferences import Preferences
-from ulpscope.gui.recording_note import RecordingNote
 from ulpscope.gui.remote_link import RemoteLink
 from ulpscope.gui.results import Results
-from ulpscope.gui.run_buttons import RunButtons
-from ulpscope.gui.saver import Saver
-from ulpscope.gui.status import StatusLine
+from ulpscope.gui.sidebar.controls import Controls
+from ulpscope.gui.sidebar.inquiry_panel import InquiryPanel
+from ulpscope.gui.sidebar.output_list import OutputList
+from ulpscope.gui.sidebar.recording_note import RecordingNote
+from ulpscope.gui.sidebar.run_buttons import RunButtons
 from ulpscope.gui.talk.guide import Guide
 from ulpscope.gui.talk.presenter import Presenter
-from ulpscope.gui.theme import dress, follow_theme, px
-from ulpscope.gui.widgets import column, holding, row
 
 _JUDGING_MS = 150  # maps may come before their findings; the old words stay this long, or they would flicker
 _NUDGE = 1.1  # the factor by which a key changes the loops

@@ -14,7 +14,7 @@ import lab
 import ssh_server
 from ulpscope.gpu.experiment import make_inquiry
 from ulpscope.gpu.remote import Remote
-from ulpscope.gui.theme import apply_theme
+from ulpscope.gui.kit.theme import apply_theme
 from ulpscope.gui.window import Window
 
 LINKS = {"1 Mbit/s, 100 ms": "slow-1000-100", "10 Mbit/s, 40 ms": "slow-10000-40"}

@@ -11,11 +11,11 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
 from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gui import motion
-from ulpscope.gui.errand import Chore, Errand
 from ulpscope.gui.export import pictures
-from ulpscope.gui.fields import Entry, Options, add_row, form
-from ulpscope.gui.paths import ask_where_to_save
-from ulpscope.gui.widgets import column, explained, label, row
+from ulpscope.gui.kit.errand import Chore, Errand
+from ulpscope.gui.kit.fields import Entry, Options, add_row, form
+from ulpscope.gui.kit.paths import ask_where_to_save
+from ulpscope.gui.kit.widgets import column, explained, label, row
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QWidget
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.errors import InputError
 from ulpscope.gui import phrases
-from ulpscope.gui.errand import Chore
-from ulpscope.gui.plot import Plot
-from ulpscope.gui.theme import THEME
+from ulpscope.gui.kit.errand import Chore
+from ulpscope.gui.kit.plot import Plot
+from ulpscope.gui.kit.theme import THEME
 
 _BAND_PIXELS = 500_000  # drawn in one turn
 _SMALLEST_TYPE, _MARGIN = 9, 6  # pixels

@@ -10,7 +10,7 @@ from PIL import Image, PngImagePlugin
 from PySide6.QtGui import QImage
 
 from ulpscope.gpu.saving import write_whole
-from ulpscope.gui.errand import Chore
+from ulpscope.gui.kit.errand import Chore
 
 Check = Callable[[float], None]  # reports the fraction done, and raises if the work has been cancelled
 _PALETTE_SAMPLES, _LAST_PICTURE_MS = 5, 1500

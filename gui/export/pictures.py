@@ -13,13 +13,13 @@ from PySide6.QtGui import QGuiApplication, QImage
 from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.errors import InputError
-from ulpscope.gui.errand import Chore
 from ulpscope.gui.export import drawing, encoding
-from ulpscope.gui.map_grid import MapPanel
+from ulpscope.gui.kit.errand import Chore
+from ulpscope.gui.kit.pacer import catch_up
+from ulpscope.gui.kit.plot import Plot
+from ulpscope.gui.kit.theme import THEME, px
+from ulpscope.gui.maps.map_grid import MapPanel
 from ulpscope.gui.motion import PICTURE_SECONDS
-from ulpscope.gui.pacer import catch_up
-from ulpscope.gui.plot import Plot
-from ulpscope.gui.theme import THEME, px
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window

@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QPushButton, QWidget
 
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gui import phrases
-from ulpscope.gui.theme import THEME, follow_theme, px
-from ulpscope.gui.widgets import Card, ElidedLabel, Stripe, column, explained, holding, label, row
+from ulpscope.gui.kit.theme import THEME, follow_theme, px
+from ulpscope.gui.kit.widgets import Card, ElidedLabel, Stripe, column, explained, holding, label, row
 
 _WRAPPED = Qt.TextFlag.TextWordWrap | Qt.AlignmentFlag.AlignVCenter
 

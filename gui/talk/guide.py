@@ -12,9 +12,9 @@ from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.tour import Scene, Step, Tour, read_tour
 from ulpscope.gui import phrases
+from ulpscope.gui.kit.theme import verdict_colour
 from ulpscope.gui.talk import filling
 from ulpscope.gui.talk.caption import Caption, Footer
-from ulpscope.gui.theme import verdict_colour
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window

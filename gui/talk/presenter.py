@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 
 from ulpscope.gpu.tour import Focus
-from ulpscope.gui.map_grid import EVERY_MAP
-from ulpscope.gui.theme import THEME, dress
+from ulpscope.gui.kit.theme import THEME, dress
+from ulpscope.gui.maps.map_grid import EVERY_MAP
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window

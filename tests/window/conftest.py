@@ -2,7 +2,7 @@ import pytest
 
 import lab
 from driver import Driver
-from ulpscope.gui.theme import apply_theme
+from ulpscope.gui.kit.theme import apply_theme
 from ulpscope.gui.window import Window
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QColor
 
-from ulpscope.gui.pacer import catch_up
+from ulpscope.gui.kit.pacer import catch_up
 
 LEFT = Qt.MouseButton.LeftButton
 

@@ -41,8 +41,8 @@ from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.strategies.base import Guarantee
 from ulpscope.gpu.study import Study
 from ulpscope.gpu.work import finish
+from ulpscope.gui.kit.pacer import catch_up
 from ulpscope.gui.launch import make_application
-from ulpscope.gui.pacer import catch_up
 from ulpscope.gui.window import Window
 
 HANG_SECONDS, LONG_SECONDS = 60, 3

@@ -19,7 +19,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from ulpscope.gui.menus import Command
+from ulpscope.gui.kit.menus import Command
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 MOST_LOOPS_STEP = 370  # of the slider: about 5,000 loops

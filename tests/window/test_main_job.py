@@ -8,10 +8,10 @@ from PySide6.QtGui import QColor, QGuiApplication, QWheelEvent
 import lab
 from driver import LEFT
 from ulpscope.gpu.analysis.layers import Mark
-from ulpscope.gui.board import SourceDialog
-from ulpscope.gui.colours import MARKS
-from ulpscope.gui.heatmap import frontier_lines
-from ulpscope.gui.theme import THEME
+from ulpscope.gui.kit.theme import THEME
+from ulpscope.gui.maps.colours import MARKS
+from ulpscope.gui.maps.heatmap import frontier_lines
+from ulpscope.gui.panels.board import SourceDialog
 
 RESULT, ERROR, SPREAD, THRESHOLD = range(4)
 ZERO = MARKS[Mark.ZERO][0]

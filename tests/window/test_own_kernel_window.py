@@ -8,7 +8,7 @@ import lab
 from ulpscope.gpu.backends.choose import probe
 from ulpscope.gpu.experiment import make_inquiry
 from ulpscope.gpu.kernel_launch import read_launch
-from ulpscope.gui.launch_form import LaunchForm
+from ulpscope.gui.files.launch_form import LaunchForm
 
 EXAMPLES = lab.MAIN.parent / "resources" / "examples"
 

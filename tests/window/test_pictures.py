@@ -11,8 +11,8 @@ from PySide6.QtWidgets import QFileDialog
 
 from ulpscope.gpu.analysis.layers import Mark
 from ulpscope.gpu.request import Inquiry
-from ulpscope.gui.colours import MARKS
 from ulpscope.gui.export.dialog import RUNS, SVG, SWEEP, ExportDialog
+from ulpscope.gui.maps.colours import MARKS
 from ulpscope.gui.motion import sweep_loops
 
 CONTROL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier

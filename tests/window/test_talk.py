@@ -22,10 +22,10 @@ import lab
 from ulpscope.gpu.backends.choose import probe
 from ulpscope.gpu.tour import BUILT_IN, MAPS, read_tour
 from ulpscope.gui.help import KeysDialog
-from ulpscope.gui.menus import Command
-from ulpscope.gui.pacer import catch_up
+from ulpscope.gui.kit.menus import Command
+from ulpscope.gui.kit.pacer import catch_up
+from ulpscope.gui.kit.theme import THEMES
 from ulpscope.gui.preferences import Preferences, Remembered
-from ulpscope.gui.theme import THEMES
 
 Key, CONTROL, SHIFT = Qt.Key, Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
 without_gpu = pytest.mark.skipif(bool(probe().gpu), reason="recordings are shown only where there is no GPU")

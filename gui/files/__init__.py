@@ -1,0 +1,1 @@
+"""Opening the user's work, and saving results."""

@@ -1,0 +1,224 @@
+"""The form that says how to launch the user's kernel, prefilled from its signature."""
+
+import re
+from typing import Any
+
+import msgspec
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QDialog, QFileDialog, QGridLayout, QLineEdit, QPlainTextEdit, QPushButton, QWidget
+
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.kernel_launch import GENERATED, ROLES, Argument, KernelLaunch, checked, save_launch
+from ulpscope.gpu.parameters import parse_whole
+from ulpscope.gpu.sources.files import DTYPE_NAMES, parse_shape
+from ulpscope.gpu.sources.kernel.parsing import Source
+from ulpscope.gpu.sources.kernel.prefill import prefill
+from ulpscope.gui.kit.fields import Entry, Options, add_row, form
+from ulpscope.gui.kit.widgets import Card, column, explained, holding, label, row
+
+_SCALAR, _DECLARED, _NONE = "scalar", "as declared", "none: count launches"
+
+
+def _sides(extent: tuple[int, ...] | None) -> str:
+    return ", ".join(map(str, extent or ()))
+
+
+def _numbers(name: str, text: str) -> Any:
+    try:
+        parts = [
+            int(part) if re.fullmatch(r"[-+]?\d+", part) else float(part) for part in text.replace(",", " ").split()
+        ]
+    except ValueError:
+        parts = []
+    if not parts:
+        raise InputError(f"{name} must be a number, or several for a struct, not {text!r}.")
+    return parts if len(parts) > 1 else parts[0]
+
+
+class _ArgumentRow:
+    def __init__(self, argument: Argument, declared: str) -> None:
+        self.name = argument.name
+        self.role = explained(
+            Options((_SCALAR, *ROLES)),
+            f"Role of {self.name}",
+            "Accumulators are watched. Outputs and scratch are prefilled differently in each run.",
+        )
+        self.size = explained(
+            Entry(), f"Value or shape of {self.name}", "A scalar's value, or a buffer's shape, as in 28, 28."
+        )
+        self.contents = explained(
+            QLineEdit(argument.contents),
+            f"Contents of {self.name}",
+            f"{', '.join(GENERATED)}, `uniform LOW HIGH`, or a file.",
+        )
+        self.browse = explained(
+            QPushButton("File…", autoDefault=False), f"File for {self.name}", "Fill the buffer from a file."
+        )
+        self.dtype = explained(
+            Options((_DECLARED, *DTYPE_NAMES)),
+            f"dtype of {self.name}",
+            "Needed only for structs, vector types and void.",
+        )
+        self.widgets = (label(declared, "digits"), self.role, self.size, self.contents, self.browse, self.dtype)
+        self.role.set_value(argument.role or _SCALAR)
+        value = argument.value if isinstance(argument.value, tuple) else (argument.value,)
+        parts = [str(int(part) if isinstance(part, bool) else part) for part in value if part is not None]
+        self.size.set_value(_sides(argument.shape) if argument.role else ", ".join(parts))
+        self.dtype.set_value(argument.dtype or _DECLARED)
+        self.role.edited.connect(self._follow_role)
+        self.browse.clicked.connect(self._browse)
+        self._follow_role()
+
+    def _follow_role(self) -> None:
+        for widget in (self.contents, self.browse):
+            widget.setEnabled(self.role.value() in ("input", "accumulator"))
+
+    def _browse(self) -> None:
+        if path := QFileDialog.getOpenFileName(self.browse, f"Contents of {self.name}")[0]:
+            self.contents.setText(path)
+            self.size.clear()  # the file has a shape of its own
+
+    def fields(self) -> dict[str, Any]:
+        found: dict[str, Any] = {
+            "name": self.name,
+            "dtype": None if self.dtype.value() == _DECLARED else self.dtype.value(),
+        }
+        if self.role.value() == _SCALAR:
+            return found | {"value": _numbers(self.name, self.size.value())}
+        contents = self.contents.text().strip() if self.contents.isEnabled() else ""
+        shape = parse_shape(self.size.value()) if self.size.value().strip() else None
+        return found | {"role": self.role.value(), "shape": shape, "contents": contents or "zeros"}
+
+
+class LaunchForm(QDialog):
+    submitted = Signal(object, object)  # the launch, and the file that it was saved to or None
+
+    def __init__(self, parent: QWidget, source: Source, launch: KernelLaunch | None) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle(f"Launch {source.files[0].name}")
+        self._source = source
+        self.kernel = explained(
+            Options(tuple(source.kernels)), "Kernel", "Choosing one fills the form from its signature."
+        )
+        self.template = explained(Entry(), "Template", "The kernel's template arguments, as in float, 256.")
+        self.grid = explained(Entry(), "Grid", "Blocks, as x or x, y or x, y, z.")
+        self.block = explained(Entry(), "Block", "Threads per block, likewise.")
+        self.shared = explained(Entry(), "Shared, B", "Dynamic shared memory in bytes.")
+        self.launches = explained(Entry(), "Launches", "Per run. Accumulators are not cleared between them.")
+        self.loops = explained(
+            Options(), "Loops", "The define or scalar that repeats the same adds. Thresholds are counted in it."
+        )
+        self.defines = explained(
+            QPlainTextEdit(tabChangesFocus=True),
+            "Defines",
+            "NAME=VALUE, one to a line. They override the source's own, in a copy in memory.",
+        )
+        self.defines.setProperty("role", "digits")
+        self.defines.setFixedHeight(112)
+        self.problem = label(role="problem", wrap=True)
+        self.problem.hide()
+        self.save = explained(
+            QPushButton("Save launch file…", autoDefault=False), "Save launch file", "Keep this form, for `check`."
+        )
+        self.run = explained(QPushButton("Run", default=True), "Run", "Compile the kernel, and run it as described.")
+        self.run.setProperty("role", "primary")
+        self.rows: list[_ArgumentRow] = []
+        self._table = QGridLayout()
+        table = Card()
+        table.scroll_through(column(self._table, None, margin=10))
+        self._left, middle = form(), form()
+        for target, fields in (
+            (self._left, (self.kernel, self.template, self.loops)),
+            (middle, (self.grid, self.block, self.shared, self.launches)),
+        ):
+            for field in fields:
+                add_row(target, field)
+        top = row(
+            holding(self._left), holding(middle), column(label("Defines", "muted"), self.defines, spacing=2), spacing=18
+        )
+        for at, share in enumerate((4, 3, 3)):
+            top.setStretch(at, share)
+        layout = column(top, table, self.problem, row(self.save, None, self.run), margin=14, spacing=10)
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+        self.resize(940, 480)
+        self._fill(launch or prefill(source))
+        self.kernel.edited.connect(lambda: self._fill(prefill(source, self.kernel.value())))
+        self.defines.textChanged.connect(lambda: self._offer_loops(self.loops.value()))
+        self.run.clicked.connect(lambda: self._submit(save=False))
+        self.save.clicked.connect(lambda: self._submit(save=True))
+
+    def _fill(self, launch: KernelLaunch) -> None:
+        self._launch, kernel = launch, self._source.kernel(launch.kernel)
+        self.kernel.set_value(kernel.name)
+        self.template.set_value(launch.kernel.partition("<")[2].rpartition(">")[0])
+        self._left.setRowVisible(self.template, bool(kernel.template))
+        self.grid.set_value(_sides(launch.grid))
+        self.block.set_value(_sides(launch.block))
+        self.shared.set_value(launch.shared_memory)
+        self.launches.set_value(launch.launches)
+        while item := self._table.takeAt(0):
+            if widget := item.widget():
+                widget.deleteLater()
+        # The source may have changed since the launch was written, so its signature decides the rows.
+        guessed = prefill(self._source, kernel.name).arguments
+        given = {argument.name: argument for argument in (*guessed, *launch.arguments)}
+        self.rows = [_ArgumentRow(given[parameter.name], parameter.declared) for parameter in kernel.parameters]
+        for at, heading in enumerate(("Argument", "Role", "Value or shape", "Contents", "", "dtype")):
+            self._table.addWidget(label(heading, "muted"), 0, at)
+            self._table.setColumnMinimumWidth(at, 118 if heading in ("Role", "dtype") else 0)
+            for line, argument in enumerate(self.rows):
+                self._table.addWidget(argument.widgets[at], line + 1, at)
+        self.defines.setPlainText("\n".join(f"{name}={value}" for name, value in launch.defines.items()))
+        self._offer_loops(launch.loops or _NONE)
+
+    def _defines(self) -> dict[str, str]:
+        pairs = [line.partition("=") for line in self.defines.toPlainText().splitlines() if line.strip()]
+        return {name.strip(): value.strip() for name, _, value in pairs}
+
+    def _offer_loops(self, wanted: str) -> None:
+        self.loops.choices = (
+            _NONE,
+            *self._defines(),
+            *(item.name for item in self.rows if item.role.value() == _SCALAR),
+        )
+        self.loops.set_value(wanted if wanted in self.loops.choices else _NONE)
+
+    def launch(self) -> KernelLaunch:
+        """What the form says. Raises InputError if that is no launch."""
+        name = self.kernel.value()
+        fields = {
+            "kernel": f"{name}<{self.template.value()}>" if self._source.kernel(name).template else name,
+            "grid": parse_shape(self.grid.value()),
+            "block": parse_shape(self.block.value()),
+            "shared_memory": parse_whole("The shared memory", self.shared.value(), 0, 1 << 20),
+            "launches": parse_whole("launches", self.launches.value(), 1, 10**6),
+            "loops": None if self.loops.value() == _NONE else self.loops.value(),
+            "defines": self._defines(),
+            "arguments": [item.fields() for item in self.rows],
+        }
+        folder = self._source.files[0].parent
+        return checked(msgspec.to_builtins(self._launch) | fields, "The form").with_paths(
+            lambda path: str(folder / path)
+        )
+
+    def _submit(self, save: bool) -> None:
+        try:
+            launch, path = self.launch(), None
+            if save:
+                suggestion = str(self._source.files[0].with_suffix(".toml"))
+                if not (
+                    path := QFileDialog.getSaveFileName(
+                        self, "Save the launch file", suggestion, "Launch files (*.toml)"
+                    )[0]
+                ):
+                    return
+                path = path if path.lower().endswith(".toml") else f"{path}.toml"
+                save_launch(launch, path)
+        except InputError as error:
+            self.problem.setText(str(error))
+            self.problem.show()
+            return
+        self.submitted.emit(launch, path)
+        self.accept()

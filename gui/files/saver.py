@@ -1,0 +1,162 @@
+"""Saves what is on the screen: a recording, arrays, Markdown or a command. Files land on this computer."""
+
+import re
+import shutil
+from collections.abc import Generator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Literal
+
+from PySide6.QtCore import QObject, QTimer
+from PySide6.QtGui import QGuiApplication
+
+from ulpscope.gpu.command import shell_line, view_words
+from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.experiment import MAX_RUNS
+from ulpscope.gpu.request import Inquiry
+from ulpscope.gpu.saving import whole_file
+from ulpscope.gpu.words import byte_size
+from ulpscope.gui.kit.paths import ask_where_to_save
+
+if TYPE_CHECKING:
+    from ulpscope.gui.window import Window
+
+Kind = Literal["ulp", "npz", "md"]
+Sink = Generator[None, m.Piece | None, None]  # is sent the pieces, then None. Closing it leaves nothing behind
+_TITLES = {"ulp": "Save the results", "npz": "Export the arrays", "md": "Export the report"}
+_MOST_COPIED = 1 << 24  # bytes
+
+
+def _into_file(path: Path) -> Sink:
+    with whole_file(path) as file:
+        while piece := (yield):
+            if not file.tell() and piece.total > shutil.disk_usage(path.parent).free:
+                raise InputError(f"{path} cannot be written: the disk has no room for {byte_size(piece.total)}.")
+            file.write(piece.data.tobytes())
+
+
+def _into_clipboard() -> Sink:
+    text = b""
+    while piece := (yield):
+        if piece.total > _MOST_COPIED:
+            raise InputError("The report is too long for the clipboard. Export it as a file.")
+        text += piece.data.tobytes()
+    QGuiApplication.clipboard().setText(text.decode(errors="replace"))
+
+
+class Saver(QObject):
+    def __init__(self, window: "Window") -> None:
+        super().__init__(window)
+        self._window = window
+        self._sink: Sink | None = None
+        self._path: Path | None = None
+        self._folder = Path()
+        self._ticket = self._arrived = self._total = 0
+        self._closing = False
+        window.engine.received.connect(self._receive)
+        window.engine.ended.connect(lambda: self._fail("The engine ended first, so nothing was saved."))
+
+    @property
+    def busy(self) -> bool:
+        return self._sink is not None
+
+    def ask(self, kind: Kind) -> None:
+        frame = self._window.frame
+        assert frame
+        about = frame.request.experiment.workload if frame.request else PurePath(frame.report.subject or "").stem
+        name = re.sub(r"[^\w-]+", "-", about).strip("-")[:60] or "results"
+        if path := ask_where_to_save(self._window, _TITLES[kind], self._folder / f"{name}.{kind}"):
+            self._folder = path.parent
+            self.save(kind, path)
+
+    def save(self, kind: Kind, path: Path | None) -> None:
+        """With no path, to the clipboard."""
+        window, command = self._window, ""
+        if self.busy:
+            window.status.say("The previous save is still on its way.")
+            return
+        if not window.engine.running:
+            window.show_problem("Nothing was saved: the engine holds the results, and it cannot be reached.")
+            return
+        with suppress(InputError):
+            command = self.command()
+        sink = _into_file(path) if path else _into_clipboard()
+        try:
+            next(sink)
+        except InputError as error:
+            window.show_problem(str(error))
+            return
+        self._sink, self._path, self._ticket, self._arrived = sink, path, self._ticket + 1, 0
+        window.engine.send(m.Export(self._ticket, kind, command))
+
+    def command(self) -> str:
+        """Raises InputError if there is none."""
+        window, frame = self._window, self._window.frame
+        assert frame
+        view, subject = window.results.view, frame.request or frame.inquiry
+        assert subject
+        if frame.report.recorded and window.recording.opened:
+            subject = window.recording.opened
+        elif not isinstance(subject, Inquiry) or subject.is_code:
+            reached = view.run or 0 if window.buttons.live.isChecked() else frame.runs
+            subject = replace(subject, runs=min(max(subject.runs, reached), MAX_RUNS))
+        return shell_line(view_words(subject, view, window.engine.remote))
+
+    def copy_command(self) -> None:
+        try:
+            QGuiApplication.clipboard().setText(command := self.command())
+            self._window.status.say(f"Copied: {command}")
+        except InputError as error:
+            self._window.show_problem(str(error))
+
+    def delays_closing(self) -> bool:
+        """The window closes once a save has arrived, or else when it is closed a second time."""
+        if self.busy and not self._closing:
+            self._closing = True
+            self._window.status.say("Closing once the file is saved. Close again to drop it.")
+            return True
+        self._drop()
+        return False
+
+    def _receive(self, message: m.ToWindow) -> None:
+        if not (isinstance(message, m.Piece | m.Undelivered) and self._sink and message.ticket == self._ticket):
+            return
+        if isinstance(message, m.Undelivered):
+            self._fail(message.message)
+            return
+        self._total = self._total if self._arrived else message.total
+        self._arrived += len(message.data)
+        try:
+            if message.total != self._total or self._arrived > self._total:
+                raise InputError("The file arrived damaged, so nothing was saved.")
+            self._sink.send(message)
+            if self._arrived < self._total:
+                self._window.engine.send(m.Taken(self._ticket))
+                self._window.status.say(f"Saving: {byte_size(self._arrived)} of {byte_size(self._total)}")
+            else:
+                self._finish(self._sink)
+        except InputError as error:
+            self._fail(str(error))
+
+    def _finish(self, sink: Sink) -> None:
+        window, path = self._window, self._path
+        next(sink, None)
+        self._sink = None
+        window.status.say(f"Saved {path} ({byte_size(self._total)})." if path else "Copied the report as Markdown.")
+        if path and path.suffix.lower() == ".ulp":
+            window.preferences.add_recent((str(path),))
+        if self._closing:
+            QTimer.singleShot(0, window, window.close)
+
+    def _fail(self, problem: str) -> None:
+        if self.busy:
+            self._drop()
+            self._window.show_problem(problem)
+
+    def _drop(self) -> None:
+        sink, self._sink, self._closing = self._sink, None, False
+        if sink:
+            with suppress(InputError):  # the draft's last bytes may not fit either
+                sink.close()

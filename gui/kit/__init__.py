@@ -1,0 +1,1 @@
+"""What the panels are built from: the theme, small widgets, plots and timers."""

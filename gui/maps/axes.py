@@ -1,0 +1,69 @@
+"""For more than two dimensions: which axes the maps show, and which slice along the others."""
+
+from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtWidgets import QPushButton, QSlider, QWidget
+
+from ulpscope.gpu.engine.messages import Frame
+from ulpscope.gui.kit.widgets import Chooser, explained, label, row
+from ulpscope.gui.phrases import slice_of
+
+
+class AxisBar(QWidget):
+    wished = Signal(object)  # a dict of the View's fields
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pickers = [
+            explained(Chooser(), name, f"The axis along the maps' {name.lower()}.") for name in ("Rows", "Columns")
+        ]
+        self.sliders: list[QSlider] = []  # by axis
+        self._axes, self._dimensions = (0, 1), 0
+        self._drawn: object = None
+        self._place, self._sliders = label(role="muted"), row()
+        text = "Show the worst element along the other axes, instead of one slice."
+        self.project = explained(QPushButton("Worst along the axis"), "Projection", text)
+        self.project.setCheckable(True)
+        self.project.toggled.connect(lambda on: self.wished.emit({"project": on}))
+        pickers = row()
+        for picker in self.pickers:
+            picker.setSizeAdjustPolicy(Chooser.SizeAdjustPolicy.AdjustToContents)
+            picker.activated.connect(self._wish_axes)
+            pickers.addWidget(label(picker.accessibleName(), "muted"))
+            pickers.addWidget(picker)
+        self.setLayout(row(pickers, None, self._place, self._sliders, self.project, spacing=12))
+        self.hide()
+
+    def show_frame(self, frame: Frame) -> None:
+        shape = frame.shape
+        drawn = (shape, frame.axes, frame.position, frame.view.project)
+        if not frame.axes or drawn == self._drawn:
+            return
+        self._drawn = drawn
+        with QSignalBlocker(self.project):
+            self.project.setChecked(frame.view.project)
+        self._axes, self._dimensions = frame.axes, len(shape)
+        for picker, axis in zip(self.pickers, frame.axes, strict=True):
+            picker.offer([f"axis {number}" for number in range(len(shape))], f"axis {axis}")
+        while len(self.sliders) < len(shape):
+            name = f"Slice along axis {len(self.sliders)}"
+            slider = explained(QSlider(Qt.Orientation.Horizontal), name, "Which slice the maps show.")
+            slider.setMinimumWidth(30)
+            slider.setMaximumWidth(220)
+            slider.valueChanged.connect(self._wish_position)
+            self.sliders.append(slider)
+            self._sliders.addWidget(slider)
+        for axis, slider in enumerate(self.sliders):
+            slider.setVisible(axis < len(shape) and axis not in frame.axes and shape[axis] > 1)
+            slider.setEnabled(not frame.view.project)
+            if axis < len(shape) and not slider.isSliderDown():
+                with QSignalBlocker(slider):
+                    slider.setMaximum(shape[axis] - 1)
+                    slider.setValue(frame.position[axis])
+        self._place.setText(slice_of(frame))
+
+    def _wish_axes(self) -> None:
+        rows, columns = (picker.currentIndex() for picker in self.pickers)
+        self.wished.emit({"axes": self._axes[::-1] if rows == columns else (rows, columns)})
+
+    def _wish_position(self) -> None:
+        self.wished.emit({"position": tuple(slider.value() for slider in self.sliders[: self._dimensions])})

@@ -1,0 +1,1 @@
+"""What stands around the maps: the banner, the inspector, the plots and the status line."""

@@ -1,0 +1,230 @@
+"""The strategy board: a sortable table, error against time, a recommendation and its CUDA source."""
+
+import math
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QSize, Qt, Signal
+from PySide6.QtGui import QColor, QGuiApplication, QResizeEvent, QStandardItem, QStandardItemModel
+from PySide6.QtWidgets import QDialog, QHeaderView, QPlainTextEdit, QPushButton, QSizePolicy, QTableView, QWidget
+
+from ulpscope.gpu.analysis.ranking import NEEDS, Board, Row
+from ulpscope.gpu.words import brief
+from ulpscope.gui.kit.pacer import Pacer
+from ulpscope.gui.kit.plot import Plot, pen
+from ulpscope.gui.kit.theme import THEME, follow_theme, px
+from ulpscope.gui.kit.widgets import (
+    Chooser,
+    ElidedLabel,
+    column,
+    explained,
+    holding,
+    row,
+    set_role,
+    small_font,
+    tooltip,
+)
+
+_SORT_KEY = Qt.ItemDataRole.UserRole
+_FINE_PRINT = (1, 2)  # the columns that a slide does without
+
+
+def _sort_keys(entry: Row) -> list[str | float]:
+    sizes = (entry.max_abs_error, entry.max_ulps, entry.wrong, entry.varying, entry.milliseconds, entry.extra_bytes)
+    return [entry.strategy, entry.guarantee, *(math.inf if size is None else float(size) for size in sizes)]
+
+
+class SourceDialog(QDialog):
+    def __init__(self, entry: Row, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle(f"CUDA source of {entry.strategy}")
+        self.text = QPlainTextEdit(entry.source, readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
+        self.text.setProperty("role", "digits")
+        self.text.setAccessibleName("CUDA source")
+        self.copy = explained(QPushButton("Copy all"), "Copy all", "Put the source on the clipboard.")
+        self.copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(entry.source))
+        self.setLayout(column(self.text, row(None, self.copy), margin=10))
+        self.resize(920, 640)
+        # The strategy's own part follows the arithmetic that all of them share.
+        lines = entry.source.splitlines()
+        own = next(
+            (
+                n
+                for n, line in enumerate(lines)
+                if line.startswith("// ") and ":" in line and entry.strategy in line.partition(":")[0]
+            ),
+            0,
+        )
+        self.show()
+        self.text.verticalScrollBar().setValue(own)
+
+
+class BoardView(QWidget):
+    ranking_wished = Signal()
+    strategy_wished = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.board: Board | None = None
+        self._bare = False
+        self._replot = Pacer(self, self._plot, 0.1)  # where the names go depends on its size
+        self.run = explained(
+            QPushButton("Try every strategy"), "Try every strategy", "Run each strategy on the current experiment (B)."
+        )
+        self.need = explained(Chooser(), "Need", "What the recommended strategy must achieve.")
+        self.need.offer(NEEDS.values(), NEEDS["repeatable"])
+        self.advice = ElidedLabel(shrinks_to=10)
+        self.use = explained(QPushButton("Use"), "Use the strategy", "Run the experiment with the selected strategy.")
+        self.source = explained(QPushButton("CUDA source"), "CUDA source", "The selected strategy, to take home.")
+        self.model = QStandardItemModel(self)
+        self.model.setSortRole(_SORT_KEY)
+        self.table = table = QTableView(showGrid=False)
+        explained(table, "Strategies", "The errors are the worst of all elements and runs. Click a heading to sort.")
+        table.setTabKeyNavigation(False)
+        table.setModel(self.model)
+        table.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        table.setSortingEnabled(True)
+        table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        table.setEditTriggers(QTableView.EditTrigger.NoEditTriggers)
+        table.verticalHeader().hide()
+        table.verticalHeader().setMinimumSectionSize(1)
+        table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        table.horizontalHeader().setHighlightSections(False)
+        table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        table.setSizeAdjustPolicy(QTableView.SizeAdjustPolicy.AdjustToContents)
+        self.plot = Plot("Error against time", "Lower is more accurate, and further left is faster.", 56)
+        self.plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.plot.name_axis("left", "worst error, ULP")
+        body = row(table, self.plot)
+        body.setStretch(1, 1)
+        self.controls = holding(row(self.run, self.need, self.advice, None, self.use, self.source, spacing=8))
+        self.setLayout(column(self.controls, body, margin=8))
+
+        self.run.clicked.connect(self.ranking_wished)
+        self.need.activated.connect(self._recommend)
+        table.selectionModel().selectionChanged.connect(self._follow_selection)
+        self.use.clicked.connect(self._use)
+        self.source.clicked.connect(self._open_source)
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.table.verticalHeader().setDefaultSectionSize(px(29 if self._bare else 18))
+        self.plot.setMinimumWidth(px(220))
+        self._fill(self.board)
+
+    def set_bare(self, bare: bool) -> None:
+        """For a slide: no controls, fewer columns and larger type."""
+        if bare != self._bare:
+            self._bare = bare
+            self.controls.setVisible(not bare)
+            for part in (self.table, self.table.horizontalHeader()):
+                set_role(part, "large" if bare else "")
+            self._restyle()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._replot.ask()
+
+    def show_board(self, board: Board | None) -> None:
+        if board is not self.board:
+            self._fill(board)
+
+    def _fill(self, board: Board | None) -> None:
+        self.board = board
+        self.model.clear()
+        self.plot.setVisible(bool(board))
+        self.advice.setText("Compares the error, repeatability, time and memory of them all.")
+        if board:
+            self.model.setHorizontalHeaderLabels(board.columns())
+            for number in (0, 1):
+                self.model.horizontalHeaderItem(number).setTextAlignment(
+                    Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+                )
+            for entry in board.strategies:
+                items = [QStandardItem(text) for text in entry.cells()]
+                for number, (item, key) in enumerate(zip(items, _sort_keys(entry), strict=True)):
+                    item.setData(key, _SORT_KEY)
+                    item.setToolTip(tooltip(entry.headline))
+                    side = Qt.AlignmentFlag.AlignLeft if number < 2 else Qt.AlignmentFlag.AlignRight
+                    item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
+                items[0].setForeground(QColor(self._colour(entry)))
+                self.model.appendRow(items)
+            for number in _FINE_PRINT:
+                self.table.setColumnHidden(number, self._bare)
+            self._replot.ask()
+            self._recommend()
+        self._follow_selection()
+
+    @staticmethod
+    def _colour(entry: Row) -> str:
+        if entry.fault:
+            return THEME.bad
+        return THEME.good if "correct" in entry.meets else THEME.accent if entry.meets else THEME.warning
+
+    def _plot(self) -> None:
+        self.plot.clear()
+        if not (board := self.board):
+            return
+        on_gpu = board.backend == "cuda"
+        self.plot.name_axis("bottom", "kernel time, ms" if on_gpu else "CPU model time, ms (not a GPU's)")
+        timed = [entry for entry in board.strategies if entry.milliseconds]
+        if not timed:
+            return
+        x = np.log10([entry.milliseconds or 0 for entry in timed])
+        ulps = np.array([math.inf if entry.max_ulps is None else entry.max_ulps for entry in timed])
+        y = np.log10(1 + 9 * np.minimum(ulps, 1e300))
+        top = max(y[np.isfinite(ulps)].max(initial=0), 2) + 1
+        y[np.isinf(ulps)] = top
+        brushes = [pg.mkBrush(self._colour(entry)) for entry in timed]
+        points = pg.ScatterPlotItem(x, y, size=px(9), brush=brushes, pen=None)
+        points.setZValue(1)
+        self.plot.addItem(points)
+        left, right = x.min() - 0.3, x.max() + 0.3 * (x.max() - x.min()) + 0.4
+        room = self.plot.size() / THEME.scale - QSize(70, 40)
+        letter, line = 7 * (right - left) / max(room.width(), 1), 14 * 1.2 * top / max(room.height(), 1)
+        taken = [(at - letter, at + letter / 2, height) for at, height in zip(x, y, strict=True)]  # from, to, height
+        for entry, at, point in sorted(zip(timed, x, y, strict=True), key=lambda point: point[1], reverse=True):
+            height, start, end = point, at + letter, at + letter * (len(entry.strategy) + 1)
+            while any(a < end and start < b and abs(height - level) < line for a, b, level in taken):
+                height += line / 4  # names of neighbouring points stack up
+            taken.append((start, end, height))
+            self.plot.addItem(pg.PlotCurveItem([at, at, start], [point, height, height], pen=pen(THEME.faint)))
+            name = pg.TextItem(entry.strategy, self._colour(entry), anchor=(0, 0.5))
+            name.setFont(small_font())
+            name.setPos(at + letter / 2, height)
+            self.plot.addItem(name)
+        self.plot.set_range((left, right), (-0.06 * top, max(top, *(level for *_, level in taken)) * 1.1))
+        steps = (1, 3) if right - left < 2.5 else (1,)
+        times = [step * 10.0**decade for decade in range(math.floor(left), math.ceil(right)) for step in steps]
+        self.plot.set_ticks("bottom", [(math.log10(time), brief(time)) for time in times])
+        heights = [
+            (math.log10(1 + 9 * 10.0**d), f"1e{d}" if d else "1") for d in range(0, int(top - 1), int(top) // 5 + 1)
+        ]
+        self.plot.set_ticks("left", [(0, "0"), *heights, *[(top, "inf")] * bool(np.isinf(ulps).any())])
+
+    def _recommend(self) -> None:
+        if self.board:
+            need = list(NEEDS)[self.need.currentIndex()]
+            self.advice.setText(" ".join([self.board.advice(need), *self.board.refused.values()]))
+            self.table.clearSelection()
+            for item in () if self._bare else self.model.findItems(self.board.recommended[need] or ""):
+                self.table.selectRow(item.row())
+
+    def selected(self) -> Row | None:
+        names = [index.data() for index in self.table.selectionModel().selectedRows()]
+        return next((entry for entry in self.board.strategies if entry.strategy in names), None) if self.board else None
+
+    def _follow_selection(self) -> None:
+        entry = self.selected()
+        self.use.setText(f"Use {entry.strategy}" if entry else "Use")
+        for button in (self.use, self.source):
+            button.setEnabled(bool(entry))
+
+    def _use(self) -> None:
+        if entry := self.selected():
+            self.strategy_wished.emit(entry.strategy)
+
+    def _open_source(self) -> None:
+        if entry := self.selected():
+            SourceDialog(entry, self)

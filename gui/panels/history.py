@@ -1,0 +1,166 @@
+"""The pinned element's adds in two traced runs, side by side, to step or play through."""
+
+from functools import partial
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtWidgets import QGridLayout, QPushButton, QSizePolicy, QSlider, QWidget
+
+from ulpscope.gpu.analysis.steps import ROWS_EITHER_SIDE, Add, Steps, Traced
+from ulpscope.gpu.words import brief
+from ulpscope.gui.kit.plot import Marker, Plot, pen
+from ulpscope.gui.kit.theme import THEME, follow_theme
+from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, holding, label, row
+from ulpscope.gui.panels.significands import Significands
+
+_COLUMNS = {"step": 8, "thread": 8, "before": 11, "term": 9, "after": 11, "dropped": 9}  # and their shares of the width
+_LANDMARKS = {
+    "first inexact": "Go to the first add that had to round.",
+    "same old value": "Go to where two threads read the same old value, so that one's add was lost.",
+    "orders part": "Go to the first step at which the two runs add different terms.",
+    "sums part": "Go to where the two runs' sums part.",
+}
+_PLAY_MS = 160
+
+
+class _RunColumn(Card):
+    def __init__(self, letter: str) -> None:
+        super().__init__()
+        name, self.marks = label(f"Run {letter}", "title"), ElidedLabel()
+        name.setObjectName(f"run{letter}")  # by which the style sheet gives it its line's colour
+        self.significands, self.summary = Significands(), label(role="small", wrap=True)
+        self.summary.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.cells = [
+            [ElidedLabel("current" if line == ROWS_EITHER_SIDE else "small", 8) for _ in _COLUMNS]
+            for line in range(2 * ROWS_EITHER_SIDE + 1)
+        ]
+        table = QGridLayout()
+        table.setVerticalSpacing(0)
+        table.setHorizontalSpacing(4)
+        for at, (heading, share) in enumerate(_COLUMNS.items()):
+            table.addWidget(label(heading, "small"), 0, at)
+            table.setColumnStretch(at, share)
+            for line, cells in enumerate(self.cells):
+                cells[at].setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+                table.addWidget(cells[at], line + 1, at)
+        layout = column(row(name, self.marks, None, spacing=12), self.significands, table, self.summary, spacing=3)
+        layout.setStretch(3, 1)
+        self.scroll_through(layout)
+
+    def show_add(self, add: Add | None) -> None:
+        self.significands.show_add(add)
+        self.marks.setText(add.rows[ROWS_EITHER_SIDE][-1] if add else "")
+        for line, cells in enumerate(self.cells):
+            for at, cell in enumerate(cells):
+                cell.setText(add.rows[line][at] if add and add.rows[line] else "")
+
+
+class HistoryView(QWidget):
+    trace_wished = Signal()
+    step_wished = Signal(int)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._landmarks: dict[str, int] = {}
+        self.caption = ElidedLabel(shrinks_to=11)
+        self.again = explained(QPushButton("Trace again"), "Trace again", "Trace two more runs of the pinned element.")
+        self.play = explained(QPushButton("Play"), "Play", "Go through the adds one by one.")
+        self.play.setCheckable(True)
+        self.slider = explained(
+            QSlider(Qt.Orientation.Horizontal), "Step", "The add shown. The arrow keys move by one."
+        )
+        self.jumps = {
+            name: explained(QPushButton(name.capitalize()), name.capitalize(), text)
+            for name, text in _LANDMARKS.items()
+        }
+        self.runs = [_RunColumn(letter) for letter in "AB"]
+
+        self.plot = plot = Plot("Accumulated error", "How far each run's sum has drifted. Click to go to a step.", 78)
+        plot.name_axis("left", "accumulated error")
+        plot.name_axis("bottom", "step")
+        self.lines = [pg.PlotCurveItem(connect="finite") for _ in self.runs]
+        self._absorbed = pg.ScatterPlotItem(symbol="s", size=4, pen=None)
+        self._inexact, self._cursor = Marker(0.92), pg.InfiniteLine()
+        for item in (*self.lines, self._absorbed, self._inexact, self._cursor):
+            plot.addItem(item)
+        plot.scene().sigMouseClicked.connect(
+            lambda event: self.slider.setValue(round(plot.getViewBox().mapSceneToView(event.scenePos()).x()) - 1)
+        )
+
+        panes = row(plot, *self.runs, spacing=16)
+        for at, share in enumerate((2, 3, 3)):
+            panes.setStretch(at, share)
+        plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self._body = holding(column(row(self.play, self.slider, *self.jumps.values(), self.again), panes))
+        layout = column(self.caption, self._body, margin=8)
+        layout.setStretch(1, 1)
+        layout.addStretch(0)
+        self.setLayout(layout)
+
+        self._timer = QTimer(self, interval=_PLAY_MS)
+        self._timer.timeout.connect(self._advance)
+        self.play.toggled.connect(lambda on: self._timer.start() if on else self._timer.stop())
+        self.again.clicked.connect(self.trace_wished)
+        self.slider.valueChanged.connect(self.step_wished)
+        for name, button in self.jumps.items():
+            button.clicked.connect(partial(self._jump, name))
+        self.show_message("")
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        for line, colour in zip(self.lines, (THEME.warning, THEME.accent), strict=True):
+            line.setPen(pen(colour))
+        self._absorbed.setBrush(THEME.bad)
+        self._inexact.restyle(THEME.warning)
+        self._cursor.setPen(pen(THEME.text))
+
+    def show_message(self, text: str) -> None:
+        self.play.setChecked(False)
+        self.caption.setText(text)
+        self._body.hide()
+
+    def show_traced(self, traced: Traced) -> None:
+        self.show_message(traced.caption)
+        if not (length := max((outline.length for outline in traced.outlines), default=0)):
+            self.caption.setText("Nothing is added to this element." if traced.outlines else traced.caption)
+            return
+        self._body.show()
+        self._landmarks = traced.landmarks or {}
+        for name, button in self.jumps.items():
+            button.setVisible(name in self._landmarks)
+        errors = np.concatenate([side for outline in traced.outlines for side in (outline.low, outline.high)])
+        low, high = (float(side.reduce(errors, initial=0)) for side in (np.fmin, np.fmax))
+        unit = max(high, -low) or 1.0  # Qt's transforms cannot span float64's range
+        for run, line, outline in zip(self.runs, self.lines, traced.outlines, strict=True):
+            run.summary.setText(outline.summary)
+            line.setData(
+                np.repeat(outline.starts + 1, 2),
+                np.stack([outline.low, outline.high], 1).ravel() / unit,
+                connect="finite",
+            )
+        absorbed = traced.outlines[0].starts[traced.outlines[0].absorbed > 0] + 1
+        self.plot.name_axis("bottom", "step (red: changed nothing)" if len(absorbed) else "step")
+        self._absorbed.setData(absorbed, np.full(len(absorbed), low / unit - 0.1))
+        self.plot.set_range((1 - 0.05 * length, 1.1 * max(length, 2)), (low / unit - 0.25, high / unit + 0.35))
+        ticks = {0.0, *(side for side in (low, high) if abs(side) > 0.15 * unit)}
+        self.plot.set_ticks("left", [(tick / unit, brief(tick, 3)) for tick in ticks])
+        self.plot.set_ticks("bottom", [(step, f"{step:,}") for step in {1, (length + 1) // 2, length}])
+        inexact = self._landmarks.get("first inexact")
+        self._inexact.place(None if inexact is None else inexact + 1, "first inexact")
+        self.slider.setMaximum(length - 1)
+        self.slider.setPageStep(max(length // 20, 1))
+        self.slider.setValue(self._landmarks.get("same old value", self._landmarks.get("first inexact", 0)))
+        self.step_wished.emit(self.slider.value())
+
+    def show_steps(self, steps: Steps) -> None:
+        self._cursor.setPos(steps.step + 1)
+        for run, add in zip(self.runs, steps.adds, strict=False):
+            run.show_add(add)
+
+    def _jump(self, name: str) -> None:
+        self.slider.setValue(self._landmarks[name])
+
+    def _advance(self) -> None:
+        self.slider.setValue(self.slider.value() + 1)
+        self.play.setChecked(self.slider.value() < self.slider.maximum() and self.isVisible())

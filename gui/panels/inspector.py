@@ -1,0 +1,141 @@
+"""The pinned element: its numbers in full, its bits, and its values over the runs."""
+
+import textwrap
+from itertools import chain, repeat
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent, QShowEvent
+from PySide6.QtWidgets import QLabel, QTabBar, QWidget
+
+from ulpscope.gpu.analysis.reading import Reading
+from ulpscope.gui.kit.pacer import Pacer
+from ulpscope.gui.kit.theme import follow_theme, px
+from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, label, row
+from ulpscope.gui.panels.bits import Bits
+from ulpscope.gui.panels.histogram import HistogramView
+
+_DIGITS_PER_LINE = 24
+_WIDTH, _NAME, _LINE, _HEADER, _TABS, _HISTOGRAM = 304, 96, 15, 62, 36, 150  # pixels
+_BITS = 2  # its place among the parts
+_REST = 0.15  # seconds between changes; digits that change any faster cannot be read
+
+
+class _Table(QWidget):
+    """Names and digits that can be selected. It places its own labels, so new digits need no new layout."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: list[tuple[QLabel, QLabel]] = []
+
+    @property
+    def written(self) -> list[tuple[str, str]]:
+        return [(name.text(), digits.text().replace("\n", "")) for name, digits in self._rows if name.text()]
+
+    def write(self, entries: dict[str, str]) -> None:
+        while len(self._rows) < len(entries):
+            self._rows.append((label(role="muted"), label(role="digits")))
+            self._rows[-1][1].setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+            for each in self._rows[-1]:
+                each.setParent(self)
+                each.show()
+        top = 0
+        for (name, digits), (words, text) in zip(self._rows, chain(entries.items(), repeat(("", ""))), strict=False):
+            lines = textwrap.wrap(text, _DIGITS_PER_LINE, break_on_hyphens=False)
+            height = px(_LINE) * len(lines) + px(3) if words else 0
+            name.setText(words)
+            digits.setText("\n".join(lines))
+            name.setGeometry(0, top, px(_NAME), min(height, px(_LINE + 3)))
+            digits.setGeometry(px(_NAME), top, px(_WIDTH - _NAME - 24), height)
+            top += height
+        self.setFixedHeight(top)
+
+
+class Inspector(Card):
+    """Where the four parts do not all fit, tabs choose among those that do not."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.place, self._flat = ElidedLabel("title"), ElidedLabel("muted")
+        self._hint = label(
+            "Click a cell to pin it here.\n\nF jumps to the first wrong element, and W to the worst.\n\n"
+            "Scroll to zoom, drag to pan, and double-click to see everything.",
+            "muted",
+            wrap=True,
+        )
+        self._tables = [_Table(), _Table()]  # the numbers, and the facts
+        self._reading: Reading | None = None
+        self._with_histogram, self._pacer = True, Pacer(self, self._draw, _REST)
+        self.bits, self.histogram = Bits(), HistogramView(large=False)
+        self._parts = [*self._tables, self.bits, self.histogram]
+        self.tabs = explained(QTabBar(drawBase=False), "Part of the inspector", "What does not all fit at once.")
+        for title in ("Value", "Facts", "Bits", "Runs"):
+            self.tabs.addTab(title)
+        self._chosen: int | None = None  # by the user
+        self.tabs.currentChanged.connect(self._choose)
+        self._body = column(*self._parts, spacing=6)
+        self.scroll_through(
+            column(row(self.place, None, self._flat), self._hint, self._body, None, margin=12, spacing=6)
+        )
+        self._body.insertWidget(0, self.tabs)
+        self._fitted: object = None
+        follow_theme(self._restyle)
+
+    def _restyle(self) -> None:
+        self.setFixedWidth(px(_WIDTH))
+        self.tabs.setFixedHeight(px(_TABS - 6))
+        self._draw()
+
+    def text(self, name: str) -> str:
+        return next(digits for table in self._tables for each, digits in table.written if each == name)
+
+    def show_reading(self, reading: Reading | None, with_histogram: bool) -> None:
+        moved = (reading and reading.element) != (self._reading and self._reading.element)
+        self._reading, self._with_histogram = reading, with_histogram
+        if self.isVisible():
+            self._pacer.now() if moved else self._pacer.ask()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._draw()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _draw(self) -> None:
+        reading = self._reading
+        self.place.setText(reading.place if reading else "Inspector")
+        self._flat.setText(f"element {reading.element}" if reading else "")
+        if reading:
+            for table, entries in zip(self._tables, (reading.numbers, reading.facts), strict=True):
+                table.write(entries)
+            self.bits.show_reading(reading)
+            self.histogram.show_histogram(reading.histogram)
+        self._fit()
+
+    def _choose(self, part: int) -> None:
+        self._chosen = part
+        self._fit()
+
+    def _fit(self) -> None:
+        tables = [table.maximumHeight() + 6 if table.written else 0 for table in self._tables]
+        heights = [*tables, self.bits.minimumHeight() + 8, px(_HISTOGRAM + 8) * self._with_histogram]
+        room = self.height() - px(_HEADER)
+        state = (bool(self._reading), heights, room, self._chosen)
+        if state == self._fitted:
+            return
+        self._fitted = state
+        tabbed = [count for count in (2, 1) if sum(heights[:count]) + max(heights[count:]) + px(_TABS) <= room]
+        fixed = len(heights) if sum(heights) <= room else max(tabbed, default=0)  # how many are always in view
+        offered = [number for number, height in enumerate(heights) if number >= fixed and height]
+        chosen = next((part for part in (self._chosen, 0, _BITS) if part in offered and part is not None), -1)
+        self.tabs.blockSignals(True)
+        self._body.removeWidget(self.tabs)
+        self._body.insertWidget(fixed, self.tabs)
+        for number, part in enumerate(self._parts):
+            self.tabs.setTabVisible(number, number in offered)
+            part.setVisible(bool(self._reading and heights[number] and (number < fixed or number == chosen)))
+        self.tabs.setCurrentIndex(chosen)
+        self.tabs.blockSignals(False)
+        self.tabs.setVisible(bool(self._reading and offered))
+        self._hint.setVisible(not self._reading)
+        spare = room - sum(heights[: min(fixed, 3)]) - px(_TABS) * bool(offered)
+        self.histogram.setFixedHeight(min(max(spare - 8, px(_HISTOGRAM - 20)), px(200)))

@@ -1,0 +1,169 @@
+"""The settings panel. Its rows are derived from what the workload and the strategy describe."""
+
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+from PySide6.QtCore import QTimer, Signal
+
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.experiment import make_experiment, parameters_for, strategies_for
+from ulpscope.gpu.formats import DTYPES
+from ulpscope.gpu.parameters import Parameter
+from ulpscope.gpu.request import Experiment, Request
+from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.workloads import workloads
+from ulpscope.gui.kit.fields import Entry, LoopsField, Options, add_row, field_for, form
+from ulpscope.gui.kit.paths import remote_host
+from ulpscope.gui.kit.widgets import Card, column, explained, label
+
+_GENERATED = "generated"
+
+
+def _examples() -> dict[str, Experiment]:
+    examples = {}
+    for name, kind in workloads().items():
+        examples[name] = make_experiment(name)
+        for title, (strategy, settings) in kind.presets.items():
+            examples[title] = make_experiment(name, strategy=strategy, settings=settings)
+    return examples
+
+
+class Controls(Card):
+    edited = Signal()
+
+    def __init__(self, request: Request) -> None:
+        super().__init__()
+        self._examples = _examples()
+        self.example = explained(
+            Options(tuple(self._examples)), "Example", "What to run. Choosing one resets the settings."
+        )
+        self.loops = LoopsField()
+        self.launches = explained(
+            Entry(), "Launches", "Kernel launches per run. Times the loops, it gives the total loops."
+        )
+        self.dtype = explained(Options(tuple(DTYPES)), "dtype", "The format of the terms and of the output.")
+        self.strategy = explained(Options(), "Strategy", "How the terms are added, or the slots claimed.")
+        self.terms = explained(
+            Options((_GENERATED,), (".npz",)), "Terms", "Your own terms: an .npz with index and values."
+        )
+        self.seed = explained(Entry(), "Seed", "Of the generated inputs, and of the order that the CPU models.")
+        self.runs = explained(Entry(), "Runs", "How many runs each change starts with.")
+        self.fields: dict[str, Entry | Options] = {}
+        self._parameters: dict[str, Parameter] = {}
+        self._followed: Experiment | None = None
+        self.shared = column()  # for the widgets that both side panels show
+        self._summary, self._guarantee = label(role="muted", wrap=True), label(wrap=True)
+
+        main, self._parameter_form, self._last_form = form(), form(), form()
+        for field in (self.launches, self.dtype, self.strategy):
+            add_row(main, field)
+        for field in (self.terms, self.seed, self.runs):
+            add_row(self._last_form, field)
+        self.scroll_through(
+            column(
+                label("EXAMPLE", "section"), self.example, self.loops, main,
+                self.shared,
+                label("PARAMETERS", "section"), self._parameter_form, self._last_form,
+                label("THIS STRATEGY", "section"), self._summary, self._guarantee, None,
+                margin=12, spacing=5,
+            )
+        )  # fmt: skip
+
+        self.show_request(request)
+        self.example.edited.connect(self._choose_example)
+        self.terms.edited.connect(self._choose_terms)
+        for editor in (self.loops, self.launches, self.dtype, self.strategy, self.seed, self.runs):
+            editor.edited.connect(self.edited)
+
+    def show_experiment(self, experiment: Experiment, title: str) -> None:
+        self._workload = experiment.workload
+        self.example.set_value(title)
+        self.loops.set_value(experiment.loops)
+        self.launches.set_value(experiment.launches)
+        self.dtype.set_value(experiment.dtype)
+        self.strategy.choices = tuple(strategies_for(experiment.workload))
+        self.strategy.set_value(experiment.strategy)
+        self.terms.set_value(experiment.terms or _GENERATED)
+        self.seed.set_value(experiment.seed)
+        known = parameters_for(experiment.workload, experiment.strategy, experiment.terms)
+        for name, field in self.fields.items() if known == self._parameters else ():
+            field.set_value(experiment.settings[name])
+        self._followed = None
+        self._follow(experiment)
+
+    def show_request(self, request: Request) -> None:
+        self.runs.set_value(request.runs)
+        self.show_experiment(request.experiment, request.experiment.workload)
+
+    def experiment(self) -> Experiment:
+        """What the controls say. Raises InputError if that cannot be run."""
+        experiment = self._with()
+        self._follow(experiment)
+        return experiment
+
+    def choose_strategy(self, name: str) -> None:
+        self.strategy.set_value(name)
+        self.edited.emit()
+
+    def _with(self, **changes: Any) -> Experiment:
+        named = {name: getattr(self, name).value() for name in ("dtype", "strategy", "loops", "launches", "seed")}
+        named["terms"] = None if self.terms.value() == _GENERATED else self.terms.value()
+        named |= {name: changes.pop(name) for name in list(changes) if name in named}
+        known = parameters_for(self._workload, named["strategy"], named["terms"])
+        settings = {name: field.value() for name, field in self.fields.items() if name in known}
+        return make_experiment(self._workload, **named, settings=settings | changes)
+
+    def _follow(self, experiment: Experiment) -> None:
+        """Show the rows that apply, and grey out each choice that would be refused, with the reason."""
+        if (shape := replace(experiment, loops=1, launches=1, seed=0)) == self._followed:
+            return  # as when the loops are dragged
+        self._followed = shape
+        parameters = parameters_for(experiment.workload, experiment.strategy, experiment.terms)
+        if parameters != self._parameters:
+            self._parameters = parameters
+            self._rebuild(experiment)
+        for name, parameter in parameters.items():
+            self._parameter_form.setRowVisible(self.fields[name], parameter.applies(experiment.settings))
+        self._last_form.setRowVisible(self.terms, workloads()[experiment.workload].takes_terms)
+        strategy = strategies()[experiment.strategy]
+        self._summary.setText(strategy.summary)
+        self._guarantee.setText(f"Guarantee: {strategy.guarantee}")
+        QTimer.singleShot(0, self, self._annotate)  # once the request is on its way
+
+    def _annotate(self) -> None:
+        for name, field in {"dtype": self.dtype, "strategy": self.strategy, **self.fields}.items():
+            for choice in field.choices if isinstance(field, Options) else ():
+                assert isinstance(field, Options)
+                try:
+                    self._with(**{name: choice})
+                    field.annotate(choice, strategies()[choice].summary if name == "strategy" else "", True)
+                except InputError as error:
+                    field.annotate(choice, str(error), False)
+
+    def _rebuild(self, experiment: Experiment) -> None:
+        while self._parameter_form.rowCount():
+            taken = self._parameter_form.takeRow(0)
+            for item in (taken.labelItem, taken.fieldItem):
+                if widget := item.widget():
+                    widget.blockSignals(True)
+                    widget.hide()
+                    widget.deleteLater()
+        self.fields = {name: field_for(parameter) for name, parameter in self._parameters.items()}
+        for name, field in self.fields.items():
+            field.set_value(experiment.settings[name])
+            field.edited.connect(self.edited)
+            add_row(self._parameter_form, field)
+        for before, field in pairwise([*self.fields.values(), self.terms, self.seed, self.runs]):
+            self.setTabOrder(before, field)
+
+    def _choose_example(self) -> None:
+        self.show_experiment(self._examples[self.example.value()], self.example.value())
+        self.edited.emit()
+
+    def _choose_terms(self) -> None:
+        with suppress(InputError):  # the engine reads the file too, and reports what is wrong with it
+            if not remote_host(self):
+                self.dtype.set_value(self._with(dtype=None).dtype)
+        self.edited.emit()

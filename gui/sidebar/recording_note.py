@@ -1,0 +1,40 @@
+"""In the side panel, while a recording is open: what it was made with, and the way to a live run."""
+
+from collections.abc import Mapping
+
+from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
+
+from ulpscope.gpu.request import Inquiry
+from ulpscope.gui.kit.widgets import ElidedLabel, column, explained, label, tooltip
+
+_MOST_LINES, _LONGEST = 12, 90
+
+
+class RecordingNote(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.inquiry: Inquiry | None = None  # while a recording is the window's subject
+        self.opened: Inquiry | None = None  # the latest that could be read, whose frame outlives one that cannot
+        self.name, self.facts = ElidedLabel(), label(role="small", wrap=True)
+        self.facts.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.run = explained(
+            QPushButton("Run it live"), "Run it live", "Leave the recording and run its settings, as any change does."
+        )
+        self.setLayout(column(label("RECORDING", "section"), self.name, self.facts, self.run, spacing=5))
+        self.hide()
+
+    def follow(self, subject: object) -> None:
+        """Of every subject that is started."""
+        self.inquiry = subject if isinstance(subject, Inquiry) and subject.recording else None
+        self.hide()
+
+    def show_facts(self, facts: Mapping[str, str], runnable: bool) -> None:
+        lines = [f"{name}: {text}" for name, text in facts.items()]
+        brief = [line if len(line) < _LONGEST else f"{line[:_LONGEST]}…" for line in lines if "\n" not in line]
+        self.opened = self.inquiry
+        self.name.setVisible(runnable)  # the panel for the user's own work has it as its title
+        self.name.setText(self.inquiry.title if self.inquiry else "")
+        self.facts.setText("\n".join(brief[:_MOST_LINES]))
+        self.facts.setToolTip(tooltip("\n".join(lines)[:4000]))
+        self.run.setVisible(runnable)
+        self.show()

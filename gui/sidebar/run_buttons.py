@@ -1,0 +1,33 @@
+"""Live, Step and Count the adds."""
+
+from PySide6.QtWidgets import QPushButton, QWidget
+
+from ulpscope.gpu.analysis.maps import MISSING_ADDS
+from ulpscope.gpu.engine.messages import Frame
+from ulpscope.gpu.words import counted
+from ulpscope.gui.kit.widgets import ElidedLabel, column, explained, label, row
+
+
+class RunButtons(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.live = explained(QPushButton("Live"), "Live", "Keep adding runs (Space).")
+        self.step = explained(QPushButton("Step"), "Step", "Pause, and add one run (.).")
+        self.count_adds = explained(
+            QPushButton("Count the adds"),
+            "Count the adds",
+            "Rerun with every term 1 in an integer, where rounding cannot hide one, and map the missing adds (C).",
+        )
+        self.live.setCheckable(True)
+        self.count_adds.setCheckable(True)
+        self.run_count = ElidedLabel("muted")
+        buttons = row(self.live, self.step, None, self.run_count)
+        self.setLayout(column(label("RUNS", "section"), buttons, self.count_adds, spacing=5))
+
+    def show_frame(self, frame: Frame) -> None:
+        self.run_count.setText(counted(frame.runs, "run"))
+        for button in (self.live, self.step):
+            button.setVisible(not frame.inquiry or frame.inquiry.is_code)
+            button.setEnabled(not frame.exhausted)
+        self.count_adds.setVisible(MISSING_ADDS in frame.maps[1].modes or bool(frame.partial_loops))
+        self.count_adds.setChecked(MISSING_ADDS in frame.view.modes)
