@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from ulpscope.gpu.formats import Array, Format, format_of
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.work import checkpoint
 
 WARP = 32

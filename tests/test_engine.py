@@ -7,10 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lab
+from ulpscope.gpu.analysis.outputs import SumOutput
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.session import Session
 from ulpscope.gpu.engine.worker import Worker
+from ulpscope.gpu.lazy import cached_property
+from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.wire import Decoder, WireError, encode
 from ulpscope.gpu.workloads.scatter import Scatter
 
@@ -131,3 +134,49 @@ def test_live_runs_that_never_rest_do_not_starve_the_scan(monkeypatch):
         session.handle(m.Drawn())
         assert len(frames) < 5000
     assert frames[-1].runs > 1 and frames[-1].curve.threshold.scanned_loops
+
+
+def test_results_on_the_screen_outlive_a_slice_of_their_own_that_was_left_behind(monkeypatch, tmp_path):
+    stuck = Stuck(monkeypatch)
+    stuck.let_go.set()
+    stuck.until(lambda item: isinstance(item, m.Frame) and item.complete)
+    entered, let_go, add = threading.Event(), threading.Event(), SumOutput.add
+    monkeypatch.setattr(SumOutput, "add", lambda *given: (entered.set(), let_go.wait(), add(*given)))
+    stuck.worker.put(m.Step())
+    assert entered.wait(30)
+    stuck.worker.put(m.Start(3, inquiry=Inquiry(recording=str(tmp_path / "missing.ulp"))))
+    while not isinstance(stuck.sent.get(timeout=30), m.Failure):
+        pass
+    let_go.set()
+    stuck.worker.put(m.View(pinned=2))
+    assert stuck.until(lambda item: isinstance(item, m.Frame) and item.pinned).number == 2
+
+
+def test_a_save_that_was_asked_for_first_is_not_overtaken(monkeypatch):
+    stuck = Stuck(monkeypatch)
+    stuck.worker.put(m.Export(7, "md"))
+    stuck.worker.put(m.Start(3, lab.request(image_size=6, loops=5, runs=1, strategy="exact")))
+    stuck.let_go.set()
+    piece = stuck.until(lambda item: isinstance(item, m.Piece | m.Undelivered))
+    assert len(piece.data) == piece.total > 0
+
+
+def test_the_old_maps_still_answer_after_a_cancel_before_the_first_run():
+    engine = lab.Engine(lab.request(image_size=6, loops=3, runs=1, strategy="exact"))
+    engine.ask(m.Start(2, lab.request(strategy="kahan", loops=10**9)), m.Cancel())
+    frame = engine.look(pinned=2)
+    assert (frame.number, frame.pinned.element) == (1, 2)
+
+
+def test_a_cached_property_does_not_wait_for_another_instance():
+    entered, let_go = threading.Event(), threading.Event()
+
+    class Slow:
+        @cached_property
+        def value(self):
+            return "quick" if entered.is_set() else entered.set() or let_go.wait(30)
+
+    thread = threading.Thread(target=lambda: Slow().value)
+    thread.start()
+    assert entered.wait(30) and Slow().value == "quick" and thread.is_alive()
+    let_go.set()

@@ -16,8 +16,9 @@ from ulpscope.gpu.analysis.outputs import SumOutput
 from ulpscope.gpu.analysis.quantities import measure
 from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.analysis.shrinking import ShrunkOnHost
-from ulpscope.gpu.backends.base import Launch
+from ulpscope.gpu.backends.base import Backend, Launch
 from ulpscope.gpu.backends.choose import choose_backend
+from ulpscope.gpu.backends.summation import replay
 from ulpscope.gpu.engine.frames import reading
 from ulpscope.gpu.engine.messages import View
 from ulpscope.gpu.engine.plane import Plane
@@ -49,7 +50,9 @@ def equal(a, b):
 def pair_for(index, values, size, loops, strategy="atomic"):
     fields = (values, index.astype(np.int32), len(values))
     exact = ExactSum(Terms((size,), index, values))
-    sums = DeviceSums(choose_backend("cuda").gpu, Launch("scatter.cuh", exact.format, fields, 1, 128), (size,))
+    sums = DeviceSums(
+        choose_backend("cuda").gpu, Launch("scatter.cuh", exact.format, fields, -(-len(values) // 128), 128), (size,)
+    )
     adding = Adding(sums, strategy)
     return ResidentOutput(adding, loops, 1, None), SumOutput(
         "result", Problem(exact, adding.strategy.accumulator, loops), None
@@ -212,3 +215,32 @@ def test_the_kernels_foreseen_are_all_that_a_change_launches(monkeypatch, option
     finish(study.scan(3))
     experiment = study.request.experiment
     assert launched and launched <= set(sources_for(experiment.workload, experiment.dtype, experiment.strategy))
+
+
+def judged(values, size, runs):
+    """Terms that go to the elements in turn, and runs given by hand."""
+    on_gpu, _ = pair_for(np.arange(len(values)) % size, values, size, 1)
+    on_gpu.replay = lambda terms, flush: replay(Backend(), terms, 1, flush)
+    for run in runs:
+        on_gpu.add(run.astype(values.dtype))
+    return finish(on_gpu.judge())
+
+
+def test_a_sum_below_what_its_terms_must_reach_is_not_passed_as_rounding(monkeypatch):
+    monkeypatch.setattr(screening, "_FIRST_PIECE", 500)
+    values = np.random.default_rng(0).uniform(1, 2, (25, 400)).astype(np.float32)
+    values[:, -1] = 1 + 2.0**-23
+    run = np.add.accumulate(values)[-1]
+    run[-1] = 25 - 6 * 2.0**-19
+    found = judged(values.ravel(), 400, [run])
+    assert (found.fault, found.findings[0].kind, found.findings[0].elements) == (True, "lost-updates", 1)
+
+
+def test_a_lone_element_that_happens_to_grow_is_not_called_unreset():
+    found = judged(np.ones(100, np.float32), 1, [np.array([size]) for size in (1.0, 101.0, 201.0)])
+    assert [finding.kind for finding in found.findings] == ["lost-updates"]
+
+
+def test_many_bfloat16_adds_are_still_plain_rounding():
+    found = lab.result(backend="cuda", dtype="bfloat16", image="noise", image_size=340, loops=2, runs=1)
+    assert (found.fault, [finding.kind for finding in found.findings]) == (False, ["rounding"])

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ulpscope.gpu.formats import Array, Format, difference, format_of, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.words import Number
 
 

@@ -4,7 +4,6 @@ A false alarm is the worst mistake here, so a fault is declared only where no co
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import pairwise
 from typing import Protocol
 
@@ -17,6 +16,7 @@ from ulpscope.gpu.analysis.causes import Cause
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.runs import RunStats
 from ulpscope.gpu.formats import Array, difference, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.work import Progress, Work
 
@@ -105,6 +105,7 @@ class Diagnosis:
         self._plateau = np.full(size, np.nan)  # where a replay stalled
         self._flushed = np.full(size, np.nan)  # the result of a replay that flushes
         self._fixed: tuple[Array, Array, Array] | None = None
+        self.starts_cleared = False  # known of every run, so growth from one to the next is chance
         self.allowance = 0.0  # the error that replays show to be usual, in units of √n of the largest roundings
 
     @property
@@ -130,7 +131,7 @@ class Diagnosis:
 
     def _piling_up(self, stats: RunStats, causes: Causes) -> None:
         """This holds even where the worst-case bound allows anything."""
-        if (suspects := causes.open & stats.varying).any():
+        if not self.starts_cleared and (suspects := causes.open & stats.varying).any():
             growing = suspects & grows_with_runs(stats, self._problem.answer)
             one_sign = (self._exact.highest == 0) | (self._exact.lowest == 0)  # else a few may do so by chance
             # Sums near zero do not grow cleanly, so a majority speaks for the rest.
@@ -141,7 +142,7 @@ class Diagnosis:
         if not (elements := elements & causes.open).any():
             return
         growing = elements & grows_with_runs(stats, self._problem.answer)
-        if 4 * growing.sum() > elements.sum():  # a few grow by chance
+        if not self.starts_cleared and 4 * growing.sum() > elements.sum():  # a few grow by chance
             causes.claim(Cause.NOT_RESET, 2 * growing.sum() > elements.sum() or growing)
         several = self._exact.terms.counts * float(self._problem.loops) > 1
         causes.claim(Cause.LOST_UPDATES, elements & several & (np.isfinite(stats.low) | np.isfinite(stats.high)))

@@ -1,13 +1,13 @@
 """The real-number sum of each element's terms, held as integers, for any number of loops."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
 from ulpscope.gpu.analysis.answer import Answer
 from ulpscope.gpu.analysis.limbs import DIGIT, NO_QUANTUM, Limbs, decompose
 from ulpscope.gpu.formats import Array, Format, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.terms import Terms
 from ulpscope.gpu.words import Number

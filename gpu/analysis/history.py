@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from ulpscope.gpu.analysis.chain import Chain
 from ulpscope.gpu.formats import Array, Format, format_of, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.words import counted, table
 from ulpscope.gpu.work import Work
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -12,6 +11,7 @@ from ulpscope.gpu.analysis.answer import same, ulps_apart
 from ulpscope.gpu.analysis.diagnosis import Problem
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.formats import Array, Format, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.work import Progress, Work
 
 _USUAL_ADDS = 200_000_000  # per run: how far a scan goes unless asked for more

@@ -1,7 +1,6 @@
 """One strategy adding one set of terms on one back end."""
 
 import time
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ulpscope.gpu.analysis.threshold import Scan
 from ulpscope.gpu.backends.base import Backend, Launch
 from ulpscope.gpu.backends.cuda import CudaAdder, Program, TunedAdder, median_milliseconds
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.strategies import adding_strategy
 from ulpscope.gpu.strategies.atomic import Atomic
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee

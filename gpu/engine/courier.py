@@ -52,6 +52,10 @@ class Courier:
         """No other work may change the results meanwhile."""
         return self._work is not None
 
+    @property
+    def busy(self) -> bool:
+        return self.packing or bool(self._data)
+
     def begin(self, ticket: int, work: Work[memoryview]) -> None:
         self._ticket, self._work, self._data = ticket, work, memoryview(b"")
 
@@ -70,7 +74,7 @@ class Courier:
                 progress = next(self._work)
             return progress
         except StopIteration as done:
-            self._work, self._data, self._sent = None, done.value, 0
+            self._data, self._sent, self._work = done.value, 0, None
             for _ in range(_AHEAD):
                 self.taken(self._ticket)
         except MemoryError:

@@ -15,7 +15,7 @@ from ulpscope.gpu.engine.courier import Courier, contents
 from ulpscope.gpu.engine.frames import make_frame, reading, shown_output, unfinished_output
 from ulpscope.gpu.engine.job import Job, Send, Task
 from ulpscope.gpu.engine.opening import investigate, read_subject
-from ulpscope.gpu.errors import DeviceError, InputError, TimeLimitError, UlpscopeError
+from ulpscope.gpu.errors import NO_MEMORY, DeviceError, InputError, TimeLimitError, UlpscopeError
 from ulpscope.gpu.foresight import likely_sources
 from ulpscope.gpu.kernel_launch import KernelLaunch
 from ulpscope.gpu.recording.extras import Extras
@@ -53,7 +53,7 @@ class Session:
 
     def can_be_left(self, for_cancel: bool) -> bool:
         """Whether nothing that the user still wants is lost if its slice is never waited for. Any thread may ask."""
-        return not self._courier.packing and not (for_cancel and self._job and self._job is self._shown)
+        return not self._courier.busy and not (for_cancel and self._job and self._job is self._shown)
 
     def successor(self, for_cancel: bool) -> "Session":
         """A session with all that the slice in progress cannot be changing. Another thread calls this."""
@@ -63,21 +63,32 @@ class Session:
         heir._shown = None if heir._shown is job else heir._shown
         return heir
 
+    def take_back(self, left: "Session") -> None:
+        """Its slice has ended, so the results on the screen can be looked at again, if nothing has replaced them."""
+        if not self._shown and left._shown:
+            self._shown, left._shown.changed = left._shown, not self._job
+
+    @property
+    def _viewed(self) -> Job | None:
+        """A job that was cancelled before it had anything to show leaves the one before on the screen."""
+        job = self._job
+        return job if job and (not job.stopped or job.study.runs or job.unfinished) else self._shown
+
     @property
     def idle_status(self) -> m.Status:
         return m.Status(self._latest.number, "")
 
     def handle(self, message: m.ToEngine) -> None:
         with self._reporting():
-            job = self._job
-            if self._resumable and (isinstance(message, m.Step) or message == m.Play(True)):
+            if self._resumable and (isinstance(message, m.Step | m.Rank) or message == m.Play(True)):
                 self._start(self._latest)
+            job = self._job
             match message:
                 case m.Start():
                     self._start(message)
                 case m.View():
                     self._view = message
-                    if viewed := job or self._shown:
+                    if viewed := self._viewed:
                         viewed.changed = True
                 case m.Drawn():
                     self._undrawn = max(self._undrawn - 1, 0)
@@ -159,7 +170,7 @@ class Session:
                 if job.tasks:
                     job.step()
                     self._plan(job)
-            if viewed := job or self._shown:
+            if viewed := self._viewed:
                 self._publish(viewed)
             if job and job.tasks:
                 return 0
@@ -187,7 +198,7 @@ class Session:
                 self._shown.changed = False  # in case it was its frame that failed
             message = str(error)
             if isinstance(error, MemoryError):
-                message = "This does not fit in memory. Choose a smaller size."
+                message = NO_MEMORY
             elif not isinstance(error, UlpscopeError):
                 traceback.print_exc()
                 message = f"A bug in ulpscope: {type(error).__name__}: {error}"
@@ -213,7 +224,7 @@ class Session:
         if task and now - max(self._last_progress, job.began) > _PROGRESS_PERIOD:
             self._last_progress = now
             self._show_progress(job, task)
-        elif not task and job is self._job:
+        elif not task and not (self._job and self._job.foremost()):
             self._report(self.idle_status)
         if job.changed and self._undrawn < self._frames_ahead and (job.study.runs or job.unfinished):
             self._frame = make_frame(job.start, job.study, self._view, job.complete, job.unfinished, self._frame)

@@ -25,7 +25,7 @@ class Worker:
         """With `link`, the window is on another computer: it cannot watch the user's files, and frames are slow."""
         self._out, self._link = send, link
         self._lock = threading.Condition()  # guards what follows, and sending
-        self._inbox: deque[m.ToEngine] = deque()
+        self._inbox: deque[m.ToEngine | Session] = deque()  # a session is one that was left behind, and has ended
         self._left_behind = 0
         self._edits = Edits(m.Start(0))
         self._begin(Session(self._send, frames_ahead=1 if link else 2))
@@ -56,7 +56,7 @@ class Worker:
     def _move_on(self) -> None:
         """If a new request or a cancel is still waiting, stop waiting for the slice."""
         urgent = [item for item in self._inbox if isinstance(item, m.Start | m.Cancel)]
-        if not urgent:
+        if not urgent or any(isinstance(item, m.Export) for item in self._inbox):  # which needs the results as they are
             return
         cancel = not any(isinstance(item, m.Start) for item in urgent)
         if self._left_behind < _MOST_LEFT_BEHIND and self._session.can_be_left(for_cancel=cancel):
@@ -65,7 +65,7 @@ class Worker:
         elif cancel:  # nothing more begins, and what is shown will still be there when the slice ends
             self._out(self._session.idle_status)
 
-    def _take(self, wait: float | None) -> m.ToEngine | None:
+    def _take(self, wait: float | None) -> m.ToEngine | Session | None:
         with self._lock:
             self._lock.wait_for(lambda: self._inbox or self._is_left_behind(), wait)
             if self._is_left_behind():
@@ -84,6 +84,8 @@ class Worker:
             os._exit(2)
         with self._lock:
             self._left_behind -= 1
+            self._inbox.append(session)
+            self._lock.notify_all()
             if self._left_behind == _MOST_LEFT_BEHIND - 1:
                 self._move_on()
 
@@ -93,7 +95,7 @@ class Worker:
             while message := self._take(wait):
                 if self._link and isinstance(message, m.Start):
                     self._edits = Edits(message)
-                session.handle(message)
+                session.take_back(message) if isinstance(message, Session) else session.handle(message)
                 wait = 0
             wait = session.work()
             if self._edits.stamps:

@@ -1,7 +1,6 @@
 """A sum output that lives on the GPU."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +18,7 @@ from ulpscope.gpu.analysis.shrinking import Shrunk
 from ulpscope.gpu.analysis.tally import Tally
 from ulpscope.gpu.analysis.threshold import Earliest
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.memory import require_room
 from ulpscope.gpu.resident.adding import Adding
 from ulpscope.gpu.resident.scan import DeviceScan

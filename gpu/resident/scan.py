@@ -1,7 +1,6 @@
 """The threshold scan on the GPU."""
 
 import time
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +9,7 @@ from ulpscope.gpu.analysis.accumulators import MAX_ADDS, NEVER
 from ulpscope.gpu.analysis.threshold import SLICE_SECONDS, Earliest, Scan
 from ulpscope.gpu.backends.cuda import CudaAdder
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.resident.adding import Adding
 from ulpscope.gpu.resident.kernels import as_word, downloaded, least
 from ulpscope.gpu.resident.stats import DeviceStats
@@ -52,7 +52,7 @@ class DeviceScan(Scan):
         )
         self._adders: list[CudaAdder] = []
         self._wanted_runs, self._turn = runs if strategy.guarantee is Guarantee.NONE else 1, 0
-        self._pending = self._unsettled = True
+        self._unsettled = True
         self._next_point = 0  # of the curve, once no sum can move
 
     @property

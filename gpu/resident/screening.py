@@ -55,7 +55,7 @@ class Screening:
         self._budget, self._piece = self._budget - int(terms[len(elements) - 1]), _LARGEST_PIECE
         part = excerpt(elements)
         yield Progress("", 0.0)
-        part.diagnosis.allowance = self._allowance
+        part.diagnosis.allowance, part.diagnosis.starts_cleared = self._allowance, True
         codes = np.zeros(len(elements), np.int64)
         for cause, claimed in (yield from part.causes()).items():
             codes[claimed] = _CODES[cause] | _PROVED * bool(cause.value.fault)

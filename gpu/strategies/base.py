@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from enum import StrEnum
-from functools import cached_property
 from typing import ClassVar, Protocol
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from ulpscope.gpu.analysis.accumulators import Accumulator
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.formats import Array, Format
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.parameters import Parameter, Settings
 
 

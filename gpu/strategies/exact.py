@@ -1,13 +1,13 @@
 """An integer wide enough for the exact sum, rounded once."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import Unrounded
 from ulpscope.gpu.analysis.limbs import DIGIT
 from ulpscope.gpu.formats import Array, Format
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee
 from ulpscope.gpu.strategies.formula import Formula
 

@@ -1,7 +1,6 @@
 """Float terms into a fixed-point accumulator, whose integer adds do not depend on the order."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from ulpscope.gpu.analysis.accumulators import FixedPoint
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.limbs import DIGIT
 from ulpscope.gpu.formats import Array, Format, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.parameters import AUTO, Parameter
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee
 from ulpscope.gpu.strategies.formula import Formula

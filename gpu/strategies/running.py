@@ -1,13 +1,13 @@
 """The common part of strategies that keep a running sum and round at every add."""
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import Register
 from ulpscope.gpu.formats import Array, Format, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy
 from ulpscope.gpu.strategies.orders import Stepper
 from ulpscope.gpu.terms import Terms

@@ -4,13 +4,13 @@ After n terms there is one partial sum for each set bit of n. The result adds th
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
 from ulpscope.gpu.analysis.accumulators import Register
 from ulpscope.gpu.formats import Array, quiet
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.strategies.base import Adder, AddingStrategy, Guarantee
 from ulpscope.gpu.strategies.formula import Formula
 

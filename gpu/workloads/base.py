@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.backends.base import Backend, Launch
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.parameters import Parameter, Settings, Value
 from ulpscope.gpu.request import Experiment, Request
 from ulpscope.gpu.resident.sums import DeviceSums

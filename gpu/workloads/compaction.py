@@ -1,6 +1,5 @@
 """Threads that pass a predicate claim slots, and the values that they carry are summed by slot."""
 
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from ulpscope.gpu.backends.summation import Summation
 from ulpscope.gpu.backends.tuned import compact, compaction_scratch
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import DTYPES, Array
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.memory import require_room
 from ulpscope.gpu.parameters import Parameter, Settings
 from ulpscope.gpu.request import Experiment, Request

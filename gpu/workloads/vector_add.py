@@ -1,6 +1,6 @@
 """Three arrays added element by element, with two bugs that have nothing to do with rounding."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ulpscope.gpu.backends.source import assemble
 from ulpscope.gpu.backends.summation import Summation
 from ulpscope.gpu.errors import TimeLimitError
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.memory import require_room
 from ulpscope.gpu.parameters import Parameter
 from ulpscope.gpu.request import Experiment, Request

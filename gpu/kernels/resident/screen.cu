@@ -16,10 +16,14 @@ struct Screen {
         if (flushes && sums.quantum(e) < Limits<sum_t>::min_exponent) return false;
         if (sums.absorbs(e, convert<sum_t>(runs.low[e])) || sums.absorbs(e, convert<sum_t>(runs.high[e]))) return false;
         const double unit = ldexp(1.0, -Limits<sum_t>::precision), adds = double(sums.nonzero[e]) * runs.loops;
-        if (adds * unit > 0.125) return false;  // so many adds can stall
+        const double error = runs.worst_error(e), answer = fabs(runs.nearest[e]);
+        if (adds * unit > 0.125 && error > answer / 4) return false;  // a replay that stalls would not explain it
+        // Terms of one sign that are all above a power of two cannot average less: see below_plateau.
+        const bool one_sign = !sums.highest[e] || !sums.lowest[e];
+        if (one_sign && ilogb(answer / adds) > ilogb(fmax(answer - error, 0.0) / adds)) return false;
         const double rounding = unit * sums.total[e] * runs.loops, worst_case = adds * rounding;
         const double usual = fmax(allowance * sqrt(fmax(adds, 16.0)) * rounding, allowed_errors[e]);
-        return runs.worst_error(e) <= fmin(usual, worst_case);
+        return error <= fmin(usual, worst_case);
     }
 };
 

@@ -5,13 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.lazy import cached_property
 
 _MOST_BYTES = 8 << 20
 _COMMENT_OR_TEXT = re.compile(
