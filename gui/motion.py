@@ -52,10 +52,10 @@ def _answer(window: "Window", runs: int = 0) -> Chore[None]:
 
 
 def sweep(window: "Window", loops: list[int]) -> Chore[None]:
-    if not window.has_loops:
+    if not window.loops.can_be_set:
         raise InputError("These results have no loops to sweep.")
     for done, total in enumerate(loops, 1):
-        window.set_total_loops(total)
+        window.loops.set_total(total)
         number = window.engine.number
         yield from _answer(window)
         yield done / len(loops)
@@ -73,7 +73,7 @@ def runs(window: "Window", count: int) -> Chore[None]:
         if saved:
             window.results.show_run(done)
         else:
-            window.step()
+            window.wishes.step()
         yield from _answer(window, 0 if saved else window.frame.runs + 1)
         yield done / count
 

@@ -70,7 +70,7 @@ class RemoteLink(QObject):
         change = explained(QPushButton("Host and command…"), "Host and command", "Change where to connect.")
         leave = explained(QPushButton("Use this computer"), "Use this computer", "Stop using the remote GPU.")
         self.offer = holding(row(self.reconnect, change, leave, None))  # while the link is down
-        self.reconnect.clicked.connect(lambda: window.run_again())
+        self.reconnect.clicked.connect(lambda: window.wishes.run_again())
         change.clicked.connect(self.ask)
         leave.clicked.connect(lambda: self.move_to(None))
         window.engine.changed.connect(self.refresh)
@@ -90,10 +90,10 @@ class RemoteLink(QObject):
         window.engine.move_to(remote)
         request = window.request
         if remote and before and (remote.host == before.host or not window.frame):
-            window.run_again()
+            window.wishes.run_again()
         else:
             plain = Request(make_experiment(request.experiment.workload), backend=request.backend)
-            window.show_request(plain if _names_files(request) else request)
+            window.wishes.show_request(plain if _names_files(request) else request)
 
     def refresh(self) -> None:
         window, engine = self._window, self._window.engine

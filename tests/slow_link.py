@@ -54,7 +54,7 @@ def measure(window, carried):
     return [
         timed(lambda number: window.results.look({"pinned": number}), shown),
         timed(lambda number: window.results.look({"modes": ("", ("ULPs", "absolute")[number % 2], "", "")}), shown),
-        timed(lambda number: window.step(), lambda before: window.frame.runs > before.runs),
+        timed(lambda number: window.wishes.step(), lambda before: window.frame.runs > before.runs),
     ]
 
 

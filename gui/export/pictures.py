@@ -79,7 +79,7 @@ def _shoot(window: "Window", part: Part, widget: QWidget, size: QSize) -> Chore[
     deadline = time.monotonic() + _PATIENCE
     while window.frame and window.frame.view != window.results.view and time.monotonic() < deadline:
         yield None
-    with window.holding_still() as frame:
+    with window.replies.holding_still() as frame:
         yield None  # for the layout to follow that frame
         if isinstance(widget, MapPanel) and part.map_number is not None:
             widget.heatmap.show_region(window.results.maps.region)

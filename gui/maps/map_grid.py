@@ -180,6 +180,9 @@ class MapGrid(QWidget):
         if self._pointer:  # the numbers under a resting pointer follow the runs
             self.hovered.emit(self._pointer[0].element_at(self._pointer[1]))
 
+    def show_tolerance(self, ulps: float | None) -> None:
+        self.tolerance.setText("" if ulps is None else f"{ulps:.15g}")
+
     def reset_controls(self) -> None:
         self.tolerance.clear()
         for number, box in enumerate(self.pair, 1):

@@ -60,9 +60,6 @@ class Banner(Card):
         second = row(self.advice, None, self.settings, spacing=16)
         self.setLayout(row(self._stripe, column(first, second, self.notes, spacing=3), margin=10, spacing=12))
 
-    def show_problem(self, text: str) -> None:
-        self.problem.show_problem(text)
-
     def use_remedy(self) -> None:
         if self._remedy:
             self.strategy_wished.emit(self._remedy)

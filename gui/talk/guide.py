@@ -37,7 +37,6 @@ class Guide(QObject):
         self._no_gpu: bool | None = None  # until the engine has run something
         self._recording: Path | None = None  # that was last asked for
         self._unfit: set[Path] = set()  # recordings that turned out damaged, or of another experiment
-        window.failed.connect(self._give_up_recording)
         self.footer.back.clicked.connect(lambda: self.move(-1))
         self.footer.next.clicked.connect(lambda: self.move(1))
         self.footer.leave.clicked.connect(self.end)
@@ -104,20 +103,17 @@ class Guide(QObject):
         elif step.sweep:
             if not self.sweep_span:
                 self._enter(step.scene)
-            self._window.toggle_sweep(step.sweep)
+            self._window.loops.toggle_sweep(step.sweep)
 
     def _enter(self, scene: Scene) -> None:
         window, self._scene = self._window, scene
-        window.sweeper.stop()
+        window.loops.sweeper.stop()
         window.results.start_afresh()
         window.results.maps.fit()
         window.results.look({"output": scene.output, "modes": scene.modes, "project": False})
         request = replace(scene.request, backend=window.backend)
         self._recording = self._recording_for(scene)
-        if self._recording:
-            window.show_recording(str(self._recording), request)
-        else:
-            window.show_request(request)
+        window.wishes.show_request(request, str(self._recording) if self._recording else None)
         self._awaited = window.engine.number
 
     def _recording_for(self, scene: Scene) -> Path | None:
@@ -126,7 +122,7 @@ class Guide(QObject):
         wanted = self._no_gpu and window.backend == "auto" and not window.engine.remote
         return path if wanted and path and path not in self._unfit and path.is_file() else None
 
-    def _give_up_recording(self, reason: str) -> None:
+    def give_up_recording(self, reason: str) -> None:
         if self._scene and self._recording and self._awaited == self._window.engine.number:
             self._unfit.add(self._recording)
             self._enter(self._scene)
@@ -135,7 +131,7 @@ class Guide(QObject):
     def _arrive(self, scene: Scene, frame: Frame) -> None:
         if self._awaited == self._window.engine.number:  # and no control has changed since
             if self._recording and not (frame.request and frame.request.experiment == scene.request.experiment):
-                self._give_up_recording(f"{self._recording.name} is a recording of another experiment.")
+                self.give_up_recording(f"{self._recording.name} is a recording of another experiment.")
                 return
             if not self._recording and self._recording_for(scene):
                 self._enter(scene)
@@ -155,14 +151,14 @@ class Guide(QObject):
         wants_board = scene and window.results.focus and window.results.focus.page == "strategies"
         if wants_board and frame.number == window.engine.number != self._ranked and not window.results.board.board:
             self._ranked = frame.number
-            window.rank()
+            window.wishes.rank()
         self.refresh()
 
     @property
     def waits_for_engine(self) -> bool:
         """Whether its work bears on what is in view. A scan for a threshold that is not shown does not."""
         window, frame, focus = self._window, self._window.frame, self._window.results.focus
-        if window.sweeper.running:  # it is plain to see
+        if window.loops.sweeper.running:  # it is plain to see
             return False
         if not (frame and focus) or frame.number != window.engine.number or frame.runs < window.subject.runs:
             return True

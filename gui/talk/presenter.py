@@ -44,7 +44,7 @@ class Presenter(QObject):
         scale = max(int(20 * fits) / 20, 1)
         if (self.theme, scale) != (THEME.name, THEME.scale) or not window.styleSheet():
             dress(window, window.contents, self.theme, scale)
-            window.redraw()
+            window.replies.redraw()
             self.arrange()
 
     def present(self, on: bool, full_screen: bool = True) -> None:

@@ -152,7 +152,7 @@ class Monkey:
         """Reach a finished picture with as few more changes as will do, since each could mend a stale one."""
         window, controls, moves = self.window, self.window.controls, self.moves
         self.until(lambda: not self._kills, "word of the kill")
-        window.sweeper.stop()
+        window.loops.sweeper.stop()
         window.buttons.live.setChecked(False)
         if isinstance(window.subject, Inquiry):
             window.own.back.click()
@@ -167,8 +167,8 @@ class Monkey:
             if experiment.total_loops > (5000 if experiment.workload == "convolution" else 3):
                 moves.type_into(controls.loops.entry, 900 if experiment.workload == "convolution" else 1)
         if window.problem or (window.frame and window.frame.runs > MOST_JUDGED_RUNS):
-            window.run_again()
-        window.step()  # which also takes up cancelled work
+            window.wishes.run_again()
+        window.wishes.step()  # which also takes up cancelled work
         began, self._progress = time.monotonic(), set()
 
         def long_work():

@@ -67,7 +67,7 @@ def test_spoiled_messages(open_window, messages):
             continue
         window.recording.follow(make_inquiry(["a.ulp"]))
         window.results.tabs.setCurrentIndex(rng.randrange(4))
-        window._hover(0)
+        window.results.maps.hovered.emit(0)
         window.engine.received.emit(message)  # pytest-qt fails the test if a slot or a paint raises
         rng.choice(
             [lambda: window.results.pin_wrong(True), lambda: window.results.move_pin(1, 1), window.results.flip]

@@ -102,9 +102,9 @@ def test_copy_as_command(open_window, cli, tmp_path, monkeypatch, qtbot):
     own = look_closely(user)
     user.press(Qt.Key.Key_K, CTRL)
     commands = {QGuiApplication.clipboard().text(): own}
-    user.window.show_request(lab.request(dtype="float16", loops=2, seed=5, runs=2, layout="per-output"))
+    user.window.wishes.show_request(lab.request(dtype="float16", loops=2, seed=5, runs=2, layout="per-output"))
     user.settle()
-    user.window.step()
+    user.window.wishes.step()
     user.until(lambda: user.window.frame.runs == 3)
     built_in = look_closely(user)
     user.press(Qt.Key.Key_K, CTRL)

@@ -112,7 +112,7 @@ def test_your_own_tour(open_window, tmp_path):
     swept = []
     user.window.frame_shown.connect(lambda frame: swept.append(frame.request.experiment.loops))
     user.press(Key.Key_Return)
-    user.until(lambda: not user.window.sweeper.running)
+    user.until(lambda: not user.window.loops.sweeper.running)
     assert list(dict.fromkeys(swept))[-3:] == [701, 702, 703] and words(user)[0] != "<b>{0}</b>"
     for finding in ("Rounding, order-dependent", "Exact"):  # in place of captions that would be false
         user.press(Key.Key_Right)
@@ -219,7 +219,7 @@ def test_a_frame_that_changes_nothing_paints_nothing(open_window):
     catch_up(user.window)
     user.qtbot.wait(50)
     assert seen == []
-    user.window.step()
+    user.window.wishes.step()
     user.until(lambda: user.heatmap(1) in seen)
     assert user.heatmap(3) not in seen
 

@@ -1,0 +1,134 @@
+"""Turns what the user does into messages to the engine."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject
+
+from ulpscope.gpu.engine import messages as m
+from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.experiment import make_request
+from ulpscope.gpu.request import Inquiry, Request
+
+if TYPE_CHECKING:
+    from ulpscope.gui.window import Window
+
+
+def _same_subject(a: Request | Inquiry, b: Request | Inquiry) -> bool:
+    if isinstance(a, Request) and isinstance(b, Request):
+        return a.experiment.workload == b.experiment.workload
+    if not (isinstance(a, Inquiry) and isinstance(b, Inquiry)):
+        return False
+    return (a.files, a.title) == (b.files, b.title) or bool(a.launch_file and a.launch_file == b.launch_file)
+
+
+class Wishes(QObject):
+    def __init__(self, window: "Window") -> None:
+        super().__init__(window)
+        self._window, results, send = window, window.results, window.engine.send
+        for edited in (window.controls.edited, window.own.edited, window.opener.saved, results.maps.tolerance.edited):
+            edited.connect(self.submit)
+        window.opener.opened.connect(self._start)
+        window.opener.opened.connect(window.guide.end)
+        window.recording.run.clicked.connect(self.submit)
+        window.own.back.clicked.connect(lambda: self._start(window.request))
+        window.own.kernel.sanitize.clicked.connect(self._sanitize)
+        window.buttons.live.toggled.connect(self._play)
+        window.buttons.step.clicked.connect(self.step)
+        window.status.cancel.clicked.connect(self._cancel)
+        results.view_changed.connect(send)
+        results.board.ranking_wished.connect(self.rank)
+        results.trace_wished.connect(lambda element: send(m.Trace(element)))
+        results.history.step_wished.connect(lambda step: send(m.Seek(step)))
+
+    def submit(self) -> None:
+        """Run what the controls say."""
+        window = self._window
+        tolerance, before = window.results.maps.tolerance.value().strip() or None, window.request
+        try:
+            if isinstance(window.subject, Inquiry):
+                self._start(window.own.inquiry(tolerance))
+            else:
+                experiment, runs = window.controls.experiment(), window.controls.runs.value()
+                self._start(
+                    make_request(
+                        experiment, runs=runs, backend=before.backend, tolerance_ulps=tolerance, timeout=before.timeout
+                    )
+                )
+        except InputError as error:
+            window.show_problem(str(error))
+
+    def _start(self, subject: Request | Inquiry, recording: str | None = None) -> None:
+        """With a recording of the subject, that is shown in place of running it."""
+        window = self._window
+        before, window.subject = window.subject, subject
+        if not _same_subject(before, subject):
+            window.results.start_afresh()
+            window.subject = subject = replace(subject, tolerance_ulps=None)
+        if isinstance(subject, Request):
+            window.request = subject
+        if recording or window.recording.inquiry or not m.Start.of(0, subject).keeps_board_of(m.Start.of(0, before)):
+            window.results.board.show_board(None)
+        window.clear_problem()
+        window.show_settings()
+        started = Inquiry(recording=recording, backend=window.backend) if recording else subject
+        window.recording.follow(started)
+        window.engine.start(started)
+        window.replies.expect()
+
+    def show_request(self, request: Request, recording: str | None = None) -> None:
+        """Set the controls to it, and run it, or show a recording of it in the present view."""
+        self._window.controls.show_request(request)
+        self._start(request, recording)
+
+    def run_again(self, reread_launch: bool = False) -> None:
+        subject, recording = self._window.subject, self._window.recording.inquiry
+        if isinstance(subject, Inquiry) and subject.launch_file and reread_launch:
+            subject = replace(subject, kernel=None)
+        self._start(subject, recording.recording if recording and isinstance(subject, Request) else None)
+
+    def _follow_new_runs(self) -> None:
+        self._window.results.look({"run": None})
+        if self._window.recording.inquiry and isinstance(self._window.subject, Request):
+            self.submit()
+
+    def _play(self, live: bool) -> None:
+        self._window.engine.send(m.Play(live))
+        if live:
+            self._follow_new_runs()
+
+    def step(self) -> None:
+        self._window.buttons.live.setChecked(False)
+        self._follow_new_runs()
+        self._window.engine.send(m.Step())
+
+    def escape(self) -> None:
+        window = self._window
+        if window.loops.sweeper.running:
+            window.loops.sweeper.stop()
+        elif window.presenter.presenting and not (window.status.working and window.guide.waits_for_engine):
+            window.presenter.present(False)
+        else:
+            self._cancel()
+
+    def _cancel(self) -> None:
+        window = self._window
+        window.loops.sweeper.stop()
+        window.buttons.live.setChecked(False)
+        window.engine.send(m.Cancel())
+        window.clear_problem()
+        if window.status.working:
+            window.status.say("Cancelled. Press Space to go on.")
+
+    def rank(self) -> None:
+        window = self._window
+        if window.frame and window.frame.has_terms:
+            window.presenter.show_page("strategies")
+            window.engine.send(m.Rank())
+        else:
+            window.status.say("The strategy board needs the terms.")
+
+    def _sanitize(self) -> None:
+        if launch := self._window.own.shown.kernel:
+            self._window.own.kernel.show_findings(("Running…",))
+            self._window.engine.send(m.Sanitize(launch))
