@@ -28,8 +28,8 @@ class Wishes(QObject):
         self._window, results, send = window, window.results, window.engine.send
         for edited in (window.controls.edited, window.own.edited, window.opener.saved, results.maps.tolerance.edited):
             edited.connect(self.submit)
-        window.opener.opened.connect(self._start)
         window.opener.opened.connect(window.guide.end)
+        window.opener.opened.connect(self._start)
         window.recording.run.clicked.connect(self.submit)
         window.own.back.clicked.connect(lambda: self._start(window.request))
         window.own.kernel.sanitize.clicked.connect(self._sanitize)

@@ -78,9 +78,8 @@ class ExportDialog(QDialog):
         is_plot, model = bool(self._parts[self.part.currentIndex()].plot), self.kind.model()
         assert isinstance(model, QStandardItemModel)
         self.kind.annotate(SVG, "" if is_plot else "Only a plot can be an SVG.", is_plot)
-        self.kind.annotate(
-            SWEEP, "" if self._window.loops.can_be_set else "There are no loops here.", self._window.loops.can_be_set
-        )
+        has_loops = self._window.loops.can_be_set
+        self.kind.annotate(SWEEP, "" if has_loops else "There are no loops here.", has_loops)
         if not model.item(self.kind.currentIndex()).isEnabled():
             self.kind.set_value(PNG)
         kind = self.kind.value()
