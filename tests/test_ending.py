@@ -1,11 +1,14 @@
 """However a command is ended, nothing of it is left."""
 
+import os
 import signal
 
 import pytest
 
 import lab
-from processes import ENDINGS, HANGING, end, posix, started
+from processes import ENDINGS, HANGING, end, family, posix, started, survivors
+from ulpscope.gpu.sources.function import Function
+from ulpscope.gpu.work import finish
 
 pytestmark = posix
 
@@ -62,3 +65,12 @@ def test_a_function_may_signal_its_own_workers(tmp_path):
     )
     done = lab.command("check", "own.py:pooled", "--runs", "2", "--require", "repeatable", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_function_that_is_dropped_unclosed_ends(tmp_path):
+    (tmp_path / "own.py").write_text("def one(): return 1")
+    before, function = family(os.getpid(), tmp_path), Function(f"{tmp_path}/own.py:one", 60)
+    finish(function.call())
+    added = [process for process in family(os.getpid(), tmp_path) if process not in before]
+    del function
+    assert len(added) == 2 and survivors(added) == []

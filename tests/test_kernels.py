@@ -44,12 +44,14 @@ def sources():
 @pytest.mark.nvrtc
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-def test_every_kernel_compiles(architecture):
-    from ulpscope.gpu.backends.compiler import compile_cubin
+def test_every_kernel_compiles(architecture, monkeypatch):
+    """A source that this NVRTC compiled in an earlier run of the tests is not compiled again."""
+    from ulpscope.gpu.backends.compiler import cached_cubin
 
+    monkeypatch.setenv("ULPSCOPE_CACHE", str(lab.MAIN.parent / ".pytest_cache" / "kernels"))
     distinct = set(sources())
     for source in distinct:
-        assert compile_cubin(source, architecture).startswith(b"\x7fELF")
+        assert cached_cubin(source, architecture).startswith(b"\x7fELF")
     for path in (lab.MAIN.parent / "gpu" / "kernels").rglob("*.cu*"):
         # Those that go with the user's kernel are compiled by its own tests.
         assert path.parent.name == "user" or any(path.read_text(encoding="utf-8") in source for source in distinct), (

@@ -71,7 +71,7 @@ def _loops(output: SumOutput, quantity: Quantity) -> Layer:
     unseen = f"none up to {scan.scanned_loops:,}"
     notes = {
         Mark.UNLIMITED: "no limit: no add rounds",
-        Mark.UNSEEN: f"{unseen} loops",
+        Mark.UNSEEN: f"none up to {counted(scan.scanned_loops, 'loop')}",
         Mark.ZERO: "not even one loop is guaranteed",
     }
     legend = {Mark.UNSEEN: unseen, Mark.ZERO: "no loops", Mark.INFINITE: "overflows first"}

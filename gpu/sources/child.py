@@ -9,9 +9,10 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import numpy as np
 
@@ -55,38 +56,51 @@ def _ending(status: int) -> str:
     return f"exited with status {status}"
 
 
+class _Listener(threading.Thread):
+    """Gathers the replies by their numbers."""
+
+    def __init__(self, pipe: IO[bytes], replies: Any) -> None:
+        super().__init__(daemon=True)
+        self._pipe, self._decoder = pipe, Decoder(replies | Raised, _MOST_BYTES)
+        self.replies: dict[int, Any] = {}
+        self.arrived = threading.Event()
+        self.last_word: Raised | None = None
+
+    def run(self) -> None:
+        number = 0
+        with self._pipe, contextlib.suppress(WireError):
+            try:
+                while data := self._pipe.read(1 << 20):
+                    for reply in self._decoder.feed(data):
+                        if isinstance(reply, Raised):
+                            self.last_word = reply
+                        else:
+                            self.replies[number], number = reply, number + 1
+                        self.arrived.set()
+            except MemoryError:
+                self.last_word = Raised("What it returned does not fit in memory.")
+
+
+def _close(process: "subprocess.Popen[bytes]", tether: Tether) -> None:
+    assert process.stdin
+    tether.end()
+    process.stdin.close()
+    process.wait()
+
+
 class Child:
-    """The parent's end. Every request gets one reply, in order."""
+    """The parent's end. Every request gets one reply, in order. Closing it, or dropping it, ends the process."""
 
     def __init__(self, command: str, title: str, replies: Any) -> None:
         self._title = title
         self._asked = 0
-        self._replies: dict[int, Any] = {}
-        self._arrived = threading.Event()
-        self._last_word: Raised | None = None
         self._process = subprocess.Popen(
             own_command(command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
         )
-        self._tether = Tether(self._process.pid)
-        self._listener = threading.Thread(
-            target=self._listen, args=(Decoder(replies | Raised, _MOST_BYTES),), daemon=True
-        )
-        self._listener.start()
-
-    def _listen(self, decoder: Decoder) -> None:
+        self._ending = weakref.finalize(self, _close, self._process, Tether(self._process.pid))
         assert self._process.stdout
-        number = 0
-        with self._process.stdout as pipe, contextlib.suppress(WireError):
-            try:
-                while data := pipe.read(1 << 20):
-                    for reply in decoder.feed(data):
-                        if isinstance(reply, Raised):
-                            self._last_word = reply
-                        else:
-                            self._replies[number], number = reply, number + 1
-                        self._arrived.set()
-            except MemoryError:
-                self._last_word = Raised("What it returned does not fit in memory.")
+        self._listener = _Listener(self._process.stdout, replies)
+        self._listener.start()
 
     def ask(self, request: object, during: str, limit: float) -> Work[Any]:
         assert self._process.stdin
@@ -95,29 +109,24 @@ class Child:
             data = memoryview(encode(request))
             while data:
                 data = data[self._process.stdin.write(data) :]
-        deadline = time.monotonic() + limit
-        while number not in self._replies:
-            if self._process.poll() is not None or self._last_word:
-                self._listener.join(1)  # not for ever, as a process that it forked may hold the pipe open
-                if number in self._replies:
+        heard, deadline = self._listener, time.monotonic() + limit
+        while number not in heard.replies:
+            if self._process.poll() is not None or heard.last_word:
+                heard.join(1)  # not for ever, as a process that it forked may hold the pipe open
+                if number in heard.replies:
                     break
-                if self._last_word:
-                    raise RunError(f"{self._title} failed {during}. {self._last_word.message}")
+                if heard.last_word:
+                    raise RunError(f"{self._title} failed {during}. {heard.last_word.message}")
                 raise RunError(f"{self._title} crashed {during}: its process {_ending(self._process.returncode)}.")
             if time.monotonic() > deadline:
                 raise RunError(f"Time-out: {self._title} took more than {limit:g} s {during}.")
-            if not self._arrived.wait(_POLL_SECONDS):
+            if not heard.arrived.wait(_POLL_SECONDS):
                 yield Progress(f"Waiting for {self._title}", 0.0)
-            self._arrived.clear()
-        return self._replies.pop(number)
+            heard.arrived.clear()
+        return heard.replies.pop(number)
 
     def close(self) -> None:
-        assert self._process.stdin
-        if self._process.stdin.closed:
-            return
-        self._tether.end()
-        self._process.stdin.close()
-        self._process.wait()
+        self._ending()
         self._listener.join(1)
 
 
