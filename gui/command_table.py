@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ulpscope.gpu.tour import BUILT_IN, Focus
 from ulpscope.gui.help import KeysDialog
 from ulpscope.gui.kit.menus import Command, Submenu, Table
+from ulpscope.gui.kit.widgets import short
 from ulpscope.gui.maps.map_grid import EVERY_MAP
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def _recent(window: "Window") -> list[Command]:
     commands = []
     for number, paths in enumerate(filter(None, window.preferences.now.recent), 1):
         first, more = PurePath(paths[0]), f" and {len(paths) - 1:,} more" * (len(paths) > 1)
-        text = f"{first.name}{more}, in {first.parent}".replace("&", "&&")
+        text = f"{short(first.name)}{more}, in {short(str(first.parent))}".replace("&", "&&")
         commands.append(Command(f"&{number}  {text}", "", partial(window.opener.open, paths)))
     return commands
 
@@ -123,8 +124,10 @@ def command_table(window: "Window") -> Table:
             Command("Start the tour", "Ctrl+T", partial(guide.open, BUILT_IN)),
             Command("Open a tour…", "Ctrl+Shift+T", guide.ask_for_tour),
             None,
-            Command("Next step", "Right PgDown", partial(guide.move, 1), touring),
-            Command("Previous step", "Left PgUp", partial(guide.move, -1), touring),
+            Command("Go on: try it, then the next step", "Right PgDown", guide.go_on, touring),
+            Command("Go back", "Left PgUp", guide.go_back, touring),
+            Command("Next step", "Shift+PgDown", partial(guide.move, 1), touring),
+            Command("Previous step", "Shift+PgUp", partial(guide.move, -1), touring),
             Command("First step", "Home", partial(guide.go_to, 0), touring),
             Command("Try it", "Return Enter", guide.try_it, touring),
             Command("Return to this step", "Backspace", partial(guide.move, 0), touring),

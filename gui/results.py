@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget, QTabWidget
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.engine.messages import Frame, View
 from ulpscope.gpu.tour import Focus
-from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, holding, row
+from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, holding, row, short
 from ulpscope.gui.maps.axes import AxisBar
 from ulpscope.gui.maps.map_grid import EVERY_MAP, MapGrid
 from ulpscope.gui.maps.run_strip import RunStrip
@@ -37,7 +37,7 @@ class Results(QSplitter):
         self._frame: Frame | None = None
         self.focus: Focus | None = None  # None shows everything
         self._bare = False
-        self._lower_height = _PLOT_HEIGHT  # to come back to, after a part has been shown alone
+        self._home = "curve", _PLOT_HEIGHT  # the page to come back to, after a part has been shown alone
         self._other_run = 1
         self._restoring: View | None = None  # its zoom waits for a frame of its plane
         self._revealing, self._fresh = False, True
@@ -110,10 +110,11 @@ class Results(QSplitter):
         """Show only a part, side by side, or else everything. `bare` leaves the controls out."""
         if (focus, bare) == (self.focus, self._bare):
             return
-        if not self.focus and self._frame and self._lower.isVisible():
-            self._lower_height = self._lower.height()
+        if not self.focus:
+            self._home = self.page, self._lower.height() if self._frame and self._lower.isVisible() else _PLOT_HEIGHT
         self.focus, self._bare = focus, bare
-        maps, page = (focus.maps, focus.page) if focus else (EVERY_MAP, None)
+        home, height = self._home
+        maps, page = (focus.maps, focus.page) if focus else (EVERY_MAP, home if self.offers(home) else None)
         self.maps.show_only(maps, bare, pinned=not bare or not focus or focus.inspector)
         self.inspector.setVisible(not focus or focus.inspector)
         self._upper.setVisible(bool(maps))
@@ -126,7 +127,7 @@ class Results(QSplitter):
         if self._frame:
             self.show_frame(self._frame, current=False)
         self.setStretchFactor(0, 0 if focus else 1)
-        self.setSizes([10_000 * len(maps), 11_000] if focus else self._split(self._lower_height))
+        self.setSizes([10_000 * len(maps), 11_000] if focus else self._split(height))
         self._place_inspector()
 
     def move_pin(self, down: int, across: int) -> None:
@@ -241,7 +242,7 @@ class Results(QSplitter):
             if any(offered):
                 self.tabs.setCurrentIndex(keep if offered[keep] else offered.index(True))
         self._lower.setVisible(self.focus.page == self.page if self.focus else any(offered))
-        of = f"of {frame.curve.output} " if frame.curve and len(frame.report.outputs) > 1 else ""
+        of = f"of {short(frame.curve.output, 20)} " if frame.curve and len(frame.report.outputs) > 1 else ""
         if (title := f"Error {of}against loops".replace("&", "&&")) != self.tabs.tabText(0):
             self.tabs.setTabText(0, title)
         self._heading.setText(self.tabs.tabText(self.tabs.currentIndex()).replace("&&", "&"))
@@ -272,9 +273,8 @@ class Results(QSplitter):
 
     def _fit_tab(self) -> None:
         self._place_inspector()
-        self._lower_height = _TALL_HEIGHT if self.page in _LARGE_PAGES else _PLOT_HEIGHT
         if not self.focus:
-            self.setSizes(self._split(self._lower_height))
+            self.setSizes(self._split(_TALL_HEIGHT if self.page in _LARGE_PAGES else _PLOT_HEIGHT))
 
     def _split(self, lower: int) -> list[int]:
         return [max(self.height() - self.handleWidth() - lower, 1), lower]

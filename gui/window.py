@@ -94,7 +94,6 @@ class Window(QMainWindow):
     def _lay_out(self) -> None:
         self.sidebar = QStackedWidget()
         self.sidebar.addWidget(self.controls)
-        self.sidebar.addWidget(self.own)
         shown = column(self.banner, self.guide.caption, self.banner.problem, self.results.with_inspector, spacing=8)
         shown.setStretch(3, 1)
         shown.insertWidget(3, self.link.offer)
@@ -108,8 +107,9 @@ class Window(QMainWindow):
         self.setStatusBar(self.status)
         self.status.addPermanentWidget(self.link.state)
         self.setMinimumSize(900, 560)  # stated, or large type would keep it from fitting a smaller screen
-        for button in self.findChildren(QPushButton):
-            button.setAutoDefault(True)  # Enter presses it, since Space is taken
+        for part in (self, self.own, self.results.history.body):
+            for button in part.findChildren(QPushButton):
+                button.setAutoDefault(True)  # Enter presses it, since Space is taken
         follow_theme(self._restyle)
 
     def _restyle(self) -> None:
@@ -141,6 +141,8 @@ class Window(QMainWindow):
         inquiry = self.subject if isinstance(self.subject, Inquiry) else None
         panel = self.own if inquiry else self.controls
         if inquiry:
+            if not self.own.parent():  # until now, starting and restyling have been spared its hundred widgets
+                self.sidebar.addWidget(self.own)
             self.own.show_inquiry(inquiry)
         self.opener.watch(inquiry)
         if panel.shared.isEmpty():

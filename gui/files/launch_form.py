@@ -14,6 +14,7 @@ from ulpscope.gpu.sources.files import DTYPE_NAMES, parse_shape
 from ulpscope.gpu.sources.kernel.parsing import Source
 from ulpscope.gpu.sources.kernel.prefill import prefill
 from ulpscope.gui.kit.fields import Entry, Options, add_row, form
+from ulpscope.gui.kit.paths import ask_where_to_save
 from ulpscope.gui.kit.widgets import Card, column, explained, holding, label, row
 
 _SCALAR, _DECLARED, _NONE = "scalar", "as declared", "none: count launches"
@@ -207,15 +208,10 @@ class LaunchForm(QDialog):
         try:
             launch, path = self.launch(), None
             if save:
-                suggestion = str(self._source.files[0].with_suffix(".toml"))
-                if not (
-                    path := QFileDialog.getSaveFileName(
-                        self, "Save the launch file", suggestion, "Launch files (*.toml)"
-                    )[0]
-                ):
+                chosen = ask_where_to_save(self, "Save the launch file", self._source.files[0].with_suffix(".toml"))
+                if not chosen:
                     return
-                path = path if path.lower().endswith(".toml") else f"{path}.toml"
-                save_launch(launch, path)
+                save_launch(launch, path := str(chosen))
         except InputError as error:
             self.problem.setText(str(error))
             self.problem.show()

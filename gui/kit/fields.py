@@ -12,7 +12,7 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS
 from ulpscope.gpu.parameters import Parameter, Value, parse_whole
 from ulpscope.gui.kit.paths import ask_file
-from ulpscope.gui.kit.widgets import Chooser, column, explained, label, row, tooltip
+from ulpscope.gui.kit.widgets import Chooser, column, explained, label, row, short, tooltip
 
 _STEPS_PER_DECADE = 100
 _FEWEST_DECADES = 6
@@ -61,7 +61,7 @@ class Options(Chooser):
 
     def set_value(self, value: Value) -> None:
         self._value = str(value)
-        own = [] if self._value in self.choices else [Path(self._value).name]
+        own = [] if self._value in self.choices else [short(Path(self._value).name)]
         self.offer([*self.choices, *own, *[_OWN_FILE] * bool(self._suffixes)], own[0] if own else self._value)
 
     def annotate(self, choice: str, text: str, enabled: bool) -> None:
@@ -83,7 +83,7 @@ class Options(Chooser):
 
 def form() -> QFormLayout:
     return QFormLayout(
-        verticalSpacing=5, horizontalSpacing=8, fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow
+        verticalSpacing=4, horizontalSpacing=8, fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -14,20 +14,32 @@ from PySide6.QtWidgets import (
     QLabel,
     QLayout,
     QScrollArea,
+    QSizePolicy,
     QStyledItemDelegate,
     QVBoxLayout,
     QWidget,
 )
 
+from ulpscope.gpu.words import one_line
 from ulpscope.gui.kit.theme import THEME, follow_theme, px
 
 W = TypeVar("W", bound=QWidget)
 _ONE_DIGIT = str.maketrans("123456789", "0" * 9)  # digits are all of one width
+_LONGEST_TIP = 4000  # characters
 Item = QWidget | QLayout | None  # None is a stretch
 
 
+def _cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def short(name: str, most: int = 48) -> str:
+    """A name of the user's on one line, for what would grow to fit it. Both its ends are kept."""
+    return _cut(one_line(name).replace("\t", " "), most)
+
+
 def tooltip(text: str) -> str:
-    return f"<p style='white-space: pre-wrap'>{html.escape(text)}</p>" if text else ""
+    return f"<p style='white-space: pre-wrap'>{html.escape(_cut(text, _LONGEST_TIP))}</p>" if text else ""
 
 
 def explained(widget: W, name: str, help_text: str) -> W:
@@ -91,7 +103,7 @@ class ElidedLabel(QLabel):
         font, least = self.font(), px(self._shrinks_to)
         while font.pixelSize() > least and QFontMetrics(font).horizontalAdvance(self._text) > self.width():
             font.setPixelSize(font.pixelSize() - 1)
-        text, metrics = self._text, QFontMetrics(font)
+        text, metrics = self._text.replace("\n", " "), QFontMetrics(font)
         if metrics.horizontalAdvance(text) > self.width():
             text = metrics.elidedText(text, Qt.TextElideMode.ElideRight, self.width() + 1)
         with QPainter(self) as painter:
@@ -126,9 +138,13 @@ class Chooser(QComboBox):
                 self._offered = choices
                 self.clear()
                 self.addItems(choices)
-                self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 16)
             if current != self.currentText():
                 self.setCurrentText(current)
+
+    def showPopup(self) -> None:
+        self.view().ensurePolished()  # or it would be measured in another type
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + px(16))
+        super().showPopup()
 
 
 def _filled(layout: QBoxLayout, items: Iterable[Item], margin: int, spacing: int) -> QBoxLayout:
@@ -156,6 +172,25 @@ def holding(layout: QLayout) -> QWidget:
     widget = QWidget()
     widget.setLayout(layout)
     return widget
+
+
+class Footnote(QWidget):
+    """Takes the spare height of a column, and shows its contents there only if they fit whole."""
+
+    def __init__(self, contents: QLayout) -> None:
+        super().__init__()
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.contents = holding(contents)
+        self.contents.setParent(self)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.fit()
+
+    def fit(self) -> None:
+        """Call it when the contents have changed."""
+        height = self.contents.heightForWidth(self.width())
+        self.contents.resize(self.width(), height)
+        self.contents.setVisible(height <= self.height())
 
 
 class Stripe(QWidget):

@@ -92,11 +92,10 @@ class HistoryView(QWidget):
         for at, share in enumerate((2, 3, 3)):
             panes.setStretch(at, share)
         plot.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self._body = holding(column(row(self.play, self.slider, *self.jumps.values(), self.again), panes))
-        layout = column(self.caption, self._body, margin=8)
-        layout.setStretch(1, 1)
-        layout.addStretch(0)
-        self.setLayout(layout)
+        self.body = holding(column(row(self.play, self.slider, *self.jumps.values(), self.again), panes))
+        self._layout = column(self.caption, margin=8)
+        self._layout.addStretch(0)
+        self.setLayout(self._layout)
 
         self._timer = QTimer(self, interval=_PLAY_MS)
         self._timer.timeout.connect(self._advance)
@@ -118,14 +117,16 @@ class HistoryView(QWidget):
     def show_message(self, text: str) -> None:
         self.play.setChecked(False)
         self.caption.setText(text)
-        self._body.hide()
+        self.body.hide()
 
     def show_traced(self, traced: Traced) -> None:
         self.show_message(traced.caption)
         if not (length := max((outline.length for outline in traced.outlines), default=0)):
             self.caption.setText("Nothing is added to this element." if traced.outlines else traced.caption)
             return
-        self._body.show()
+        if not self.body.parent():  # until now, starting and restyling have been spared its hundred widgets
+            self._layout.insertWidget(1, self.body, 1)
+        self.body.show()
         self._landmarks = traced.landmarks or {}
         for name, button in self.jumps.items():
             button.setVisible(name in self._landmarks)

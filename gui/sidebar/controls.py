@@ -16,7 +16,7 @@ from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.kit.fields import Entry, LoopsField, Options, add_row, field_for, form
 from ulpscope.gui.kit.paths import remote_host
-from ulpscope.gui.kit.widgets import Card, column, explained, label
+from ulpscope.gui.kit.widgets import Card, Footnote, column, explained, label
 
 _GENERATED = "generated"
 
@@ -28,6 +28,10 @@ def _examples() -> dict[str, Experiment]:
         for title, (strategy, settings) in kind.presets.items():
             examples[title] = make_experiment(name, strategy=strategy, settings=settings)
     return examples
+
+
+def _about(name: str) -> str:
+    return f"{strategies()[name].summary}\nGuarantee: {strategies()[name].guarantee}"
 
 
 class Controls(Card):
@@ -61,15 +65,14 @@ class Controls(Card):
             add_row(main, field)
         for field in (self.terms, self.seed, self.runs):
             add_row(self._last_form, field)
-        self.scroll_through(
-            column(
-                label("EXAMPLE", "section"), self.example, self.loops, main,
-                self.shared,
-                label("PARAMETERS", "section"), self._parameter_form, self._last_form,
-                label("THIS STRATEGY", "section"), self._summary, self._guarantee, None,
-                margin=12, spacing=5,
-            )
+        self.about = Footnote(column(label("THIS STRATEGY", "section"), self._summary, self._guarantee, spacing=5))
+        layout = column(
+            self.example, self.loops, main, self.shared,
+            label("PARAMETERS", "section"), self._parameter_form, self._last_form,
+            margin=12, spacing=4,
         )  # fmt: skip
+        layout.addWidget(self.about, 1)
+        self.scroll_through(layout)
 
         self.show_request(request)
         self.example.edited.connect(self._choose_example)
@@ -130,6 +133,7 @@ class Controls(Card):
         strategy = strategies()[experiment.strategy]
         self._summary.setText(strategy.summary)
         self._guarantee.setText(f"Guarantee: {strategy.guarantee}")
+        self.about.fit()
         QTimer.singleShot(0, self, self._annotate)  # once the request is on its way
 
     def _annotate(self) -> None:
@@ -138,7 +142,7 @@ class Controls(Card):
                 assert isinstance(field, Options)
                 try:
                     self._with(**{name: choice})
-                    field.annotate(choice, strategies()[choice].summary if name == "strategy" else "", True)
+                    field.annotate(choice, _about(choice) if name == "strategy" else "", True)
                 except InputError as error:
                     field.annotate(choice, str(error), False)
 

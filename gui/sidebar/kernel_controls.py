@@ -1,7 +1,7 @@
 """The side panel's part for the user's kernel: loops, a fix, compiler switches and compute-sanitizer."""
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton, QWidget
+from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 
 from ulpscope.gpu.experiment import adjust_launch
 from ulpscope.gpu.kernel_launch import FIXES, KernelLaunch
@@ -35,6 +35,7 @@ class KernelControls(QWidget):
         )
         self.switches = {name: explained(Options(("on", "off")), *words) for name, words in _SWITCHES.items()}
         self.findings = label(role="small", wrap=True)
+        self.findings.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)  # a path cannot wrap
         self._form = form()
         fields: list[Entry | Options] = [self.loops, self.launches, self.fix, *self.switches.values()]
         for field in fields:

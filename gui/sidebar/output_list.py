@@ -6,9 +6,9 @@ from PySide6.QtWidgets import QListWidget, QListWidgetItem
 
 from ulpscope.gpu.engine.messages import Frame
 from ulpscope.gui.kit.theme import follow_theme, px, verdict_colour
-from ulpscope.gui.kit.widgets import explained, tooltip
+from ulpscope.gui.kit.widgets import explained, short, tooltip
 
-_ROW_HEIGHT, _MOST_ROWS = 40, 6
+_ROW_HEIGHT, _MOST_ROWS = 36, 6
 
 
 def _dot(colour: str) -> QIcon:
@@ -53,7 +53,7 @@ class OutputList(QListWidget):
                 self.setFixedHeight(min(len(outputs), _MOST_ROWS) * px(_ROW_HEIGHT) + 4)
             for number, (name, headline, colour) in enumerate(entries if entries != self._entries else ()):
                 item = self.item(number)
-                item.setText(f"{name}\n{headline.partition(':')[0].partition('.')[0]}")
+                item.setText(f"{short(name)}\n{headline.partition(':')[0].partition('.')[0]}")
                 item.setToolTip(tooltip(f"{name}: {headline}"))
                 item.setIcon(_dot(colour))
             self._entries = entries

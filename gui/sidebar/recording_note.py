@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 
 from ulpscope.gpu.request import Inquiry
-from ulpscope.gui.kit.widgets import ElidedLabel, column, explained, label, tooltip
+from ulpscope.gui.kit.widgets import ElidedLabel, column, explained, holding, label, tooltip
 
 _MOST_LINES, _LONGEST = 12, 90
 
@@ -20,7 +20,8 @@ class RecordingNote(QWidget):
         self.run = explained(
             QPushButton("Run it live"), "Run it live", "Leave the recording and run its settings, as any change does."
         )
-        self.setLayout(column(label("RECORDING", "section"), self.name, self.facts, self.run, spacing=5))
+        self.about = holding(column(label("RECORDING", "section"), self.name, self.facts, spacing=5))
+        self.setLayout(column(self.about, self.run, spacing=5))
         self.hide()
 
     def follow(self, subject: object) -> None:
@@ -35,6 +36,6 @@ class RecordingNote(QWidget):
         self.name.setVisible(runnable)  # the panel for the user's own work has it as its title
         self.name.setText(self.inquiry.title if self.inquiry else "")
         self.facts.setText("\n".join(brief[:_MOST_LINES]))
-        self.facts.setToolTip(tooltip("\n".join(lines)[:4000]))
+        self.facts.setToolTip(tooltip("\n".join(lines)))
         self.run.setVisible(runnable)
         self.show()

@@ -13,6 +13,7 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.tour import Scene, Step, Tour, read_tour
 from ulpscope.gui import phrases
 from ulpscope.gui.kit.theme import verdict_colour
+from ulpscope.gui.kit.widgets import short
 from ulpscope.gui.talk import filling
 from ulpscope.gui.talk.caption import Caption, Footer
 
@@ -31,19 +32,24 @@ class Guide(QObject):
         self.caption, self.footer = Caption(), Footer()
         self.tour: Tour | None = None
         self.number = 0  # of the step, from 0
+        self._tried = False  # since the step was entered
         self._scene: Scene | None = None
         self._awaited: int | None = None  # the request whose first frame brings the scene in
         self._ranked = 0  # the latest request for which the strategies were tried
         self._no_gpu: bool | None = None  # until the engine has run something
         self._recording: Path | None = None  # that was last asked for
         self._unfit: set[Path] = set()  # recordings that turned out damaged, or of another experiment
-        self.footer.back.clicked.connect(lambda: self.move(-1))
-        self.footer.next.clicked.connect(lambda: self.move(1))
+        self.footer.back.clicked.connect(self.go_back)
+        self.footer.next.clicked.connect(self.go_on)
         self.footer.leave.clicked.connect(self.end)
 
     @property
     def step(self) -> Step | None:
         return self.tour.steps[self.number] if self.tour else None
+
+    @property
+    def _untried(self) -> bool:
+        return bool(self.step and (self.step.then or self.step.sweep) and not self._tried)
 
     @property
     def sweep_span(self) -> tuple[int, int] | None:
@@ -70,7 +76,7 @@ class Guide(QObject):
     def begin(self, tour: Tour, number: int = 0) -> None:
         self.tour = tour
         self._window.installEventFilter(self)
-        self._window.setWindowTitle(f"{tour.title} - ulpscope")
+        self._window.setWindowTitle(f"{short(tour.title, 120)} - ulpscope")
         self._window.buttons.live.setChecked(False)
         self.changed.emit()
         self.go_to(number)
@@ -87,27 +93,44 @@ class Guide(QObject):
         if self.tour and 0 <= self.number + steps < len(self.tour.steps):
             self.go_to(self.number + steps)
 
+    def go_on(self) -> None:
+        """A clicker has only this and `go_back`, so a step's try comes before the next step."""
+        if self._untried:
+            self.try_it()
+        else:
+            self.move(1)
+
+    def go_back(self) -> None:
+        self.move(0 if self._tried else -1)
+
     def go_to(self, number: int) -> None:
         assert self.tour
-        self.number = number
+        self.number, self._tried = number, False
         self.footer.place.setText(f"{number + 1} / {len(self.tour.steps)}")
-        self.footer.back.setEnabled(number > 0)
-        self.footer.next.setEnabled(number + 1 < len(self.tour.steps))
         self._enter(self.tour.steps[number].scene)
 
     def try_it(self) -> None:
         if not (step := self.step):
             return
         if step.then:
-            self._enter(step.scene if self._scene is step.then else step.then)
+            self._tried = not self._tried
+            self._enter(step.then if self._tried else step.scene)
         elif step.sweep:
+            self._tried = True
             if not self.sweep_span:
                 self._enter(step.scene)
+            self._offer_moves()
             self._window.loops.toggle_sweep(step.sweep)
+
+    def _offer_moves(self) -> None:
+        assert self.tour
+        self.footer.back.setEnabled(self._tried or self.number > 0)
+        self.footer.next.setEnabled(self._untried or self.number + 1 < len(self.tour.steps))
 
     def _enter(self, scene: Scene) -> None:
         window, self._scene = self._window, scene
         window.loops.sweeper.stop()
+        self._offer_moves()
         window.results.start_afresh()
         window.results.maps.fit()
         window.results.look({"output": scene.output, "modes": scene.modes, "project": False})

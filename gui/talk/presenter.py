@@ -98,7 +98,7 @@ class Presenter(QObject):
             (window.menuBar(), not self.presenting),
             (window.status, not self.presenting),
             (window.sidebar, self.controls_shown),
-            (window.recording.facts, not guide.tour),
+            (window.recording.about, not guide.tour),
             (window.banner, not talking),
             (guide.caption, talking),
             (guide.caption.invitation, bool(guide.tour)),

@@ -30,6 +30,7 @@ if "ulpscope" not in sys.modules:  # use this checkout, whose folder may have an
 
 from monkey_moves import Moves
 from PySide6.QtCore import QEventLoop, QObject, QTimer, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
 
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.engine.frames import make_frame
@@ -203,7 +204,8 @@ class Monkey:
         """Always on the first example, since what a process holds depends on what it shows."""
         self.moves.choose_item(self.window.controls.example, 0)
         self.until(lambda: self.window.frame.number == self.window.engine.number, "the first example")
-        found = {"Qt objects": len(self.window.findChildren(QObject))}
+        tops = QApplication.topLevelWidgets()
+        found = {"Qt objects": sum(len(top.findChildren(QObject)) for top in tops if not top.parent())}
         for name, pid in (("window", os.getpid()), ("engine", self.window.engine.process.processId())):
             process = psutil.Process(pid)
             found[f"{name} MB"] = process.memory_info().rss >> 20

@@ -186,7 +186,7 @@ class Moves:
         return self._trigger(self.random.choice((*_SLOW, *_SLOW[:2])))
 
     def tour(self):
-        steps = ("Next step",) * 6 + ("Try it",) * 3 + ("Previous step", "End the tour")
+        steps = ("Go on: try it, then the next step", "Next step") * 4 + ("Try it", "Go back", "End the tour")
         return self._trigger(self.random.choice(steps) if self.window.guide.tour else "Start the tour")
 
     def resize(self):

@@ -56,7 +56,7 @@ def test_every_caption_of_the_tour_holds(open_window, source):
     for step in read_tour(BUILT_IN).steps:
         for scene in filter(None, (step.scene, step.then)):
             if scene is step.then:
-                user.press(Key.Key_Return)
+                user.press(Key.Key_PageDown)
             said.append(" ".join(words(user)))
             fixed = max(scene.text.replace("}", "{").split("{")[::2], key=len)
             assert fixed in said[-1] and window.frame.request.experiment == scene.request.experiment
@@ -64,7 +64,7 @@ def test_every_caption_of_the_tour_holds(open_window, source):
             assert window.guide.footer.device.text().startswith("CPU" if source == "cpu" else "NVIDIA")
             assert window.guide.caption.text.fitted_font().pixelSize() >= 18
             user.until(lambda scene=scene: all(window.frame.maps[n].mode == scene.modes[n] for n in scene.focus.maps))
-        user.press(Key.Key_PageDown)
+        user.press(Key.Key_PageDown, SHIFT)
     assert said[0].startswith("Exact up to 701 loops") and "252 of 784" in said[0] and "376,476,457,878" in said[1]
     assert ("CPU model time" in said[-2]) == (source == "cpu")
 
@@ -121,6 +121,33 @@ def test_your_own_tour(open_window, tmp_path):
     assert words(user)[0] == "<b>{0}</b>"
 
 
+def test_two_buttons_reach_every_try(open_window, tmp_path):
+    user = open_window(loops=10)
+    user.press(Key.Key_H)
+    own_tour(
+        user,
+        tmp_path / "mine.toml",
+        '[[step]]\nheadline = "a"\nloops = 1\nshow = ["curve"]\n[step.then]\nheadline = "b"\nloops = 2\n'
+        '[[step]]\nheadline = "c {loops}"\nloops = 3\nsweep = [4, 5]\nshow = ["curve"]\n'
+        '[[step]]\nheadline = "d"\nloops = 6\nshow = ["curve"]\n',
+    )
+    on, back = Key.Key_PageDown, Key.Key_PageUp
+    for key, headline in ((on, "b"), (back, "a"), (on, "b"), (on, "c 3"), (on, "c 5"), (on, "d"), (back, "c 3")):
+        user.press(key)
+        user.until(lambda: not user.window.loops.sweeper.running)
+        assert words(user)[0] == headline
+    user.press(Key.Key_Q)
+    assert user.window.results.page == "history"
+
+
+@without_gpu
+def test_an_engine_that_dies_does_not_spoil_a_recording(open_window):
+    user = open_window(backend="auto")
+    user.window.guide.open(BUILT_IN)
+    user.window.engine.process.kill()
+    assert "252 of 784" in words(user)[1] and user.window.frame.report.recorded
+
+
 def test_presenter_mode_and_themes(open_window):
     user = open_window(screen=(1920, 1080))
     window, panels = user.window, user.window.results.maps.panels
@@ -165,13 +192,54 @@ def test_nothing_needs_scrolling_or_is_cut_at_1280_by_720(open_window):
     user.press(Key.Key_B)
     user.until(lambda: results.board.board)
     check()
+    results.restore_layout("curve", None)
+    for example in user.controls.example.choices:
+        user.choose(user.controls.example, example)
+        user.settle(complete=False)
+        user.until(lambda: window.outputs.isVisible() == (len(window.frame.report.outputs) > 1))
+        user.qtbot.wait(20)
+        assert not user.controls.area.verticalScrollBar().maximum(), example
+        if example == "reduction":
+            plot, words = results.histogram.plot, results.histogram.exact.label
+            assert plot.getViewBox().sceneBoundingRect().contains(words.sceneBoundingRect())
+    assert user.controls.about.contents.isVisible()
+
+
+def test_a_list_of_choices_can_be_read(open_window):
+    user = open_window(loops=1)
+    chooser = user.controls.example
+    chooser.showPopup()
+    view = chooser.view()
+    assert all(view.fontMetrics().horizontalAdvance(text) < view.viewport().width() for text in chooser.choices)
+    chosen = view.viewport().grab(view.visualRect(view.currentIndex())).toImage()
+    shades = [chosen.pixelColor(x, chosen.height() // 2).lightness() for x in range(chosen.width())]
+    assert max(shades) - min(shades) > 120
+    chooser.hidePopup()
+
+
+def test_awkward_names_stay_text_on_one_line(open_window, tmp_path):
+    name = "<b>a&b\t'c'\n" + "long" * 40
+    np.savez(path := tmp_path / f"{name}.npz", **{name: np.arange(4.0), "other": np.ones(3)})
+    user = open_window(screen=(1280, 720), loops=1)
+    window = user.window
+    window.opener.open([str(path)])
+    assert user.settle().output == name and window.width() == 1280
+    window.own.reference.set_value(str(path))
+    recent = next(menu for menu in window.findChildren(QMenu) if "recent" in menu.title())
+    recent.aboutToShow.emit()
+    in_menu = recent.actions()[0].text().removeprefix("&1  ").replace("&&", "&")
+    for text in (in_menu, window.outputs.item(0).text().rpartition("\n")[0], window.own.reference.currentText()):
+        assert text.startswith("<b>a&b 'c'\\n") and len(text) < 110
+    assert "&lt;b&gt;a&amp;b" in window.outputs.item(0).toolTip()
+    assert all(text.textFormat() == Qt.TextFormat.PlainText for text in window.findChildren(QLabel))
 
 
 def test_every_control_is_named_and_every_command_has_keys_in_help(open_window):
     user = open_window("stamp", grid=16, particles=50)
     window = user.window
     user.press(Key.Key_E, CONTROL)
-    for widget in window.findChildren(QWidget):
+    parts = (window, window.own, window.results.history.body)
+    for widget in (child for part in parts for child in part.findChildren(QWidget)):
         is_control = isinstance(widget, QAbstractButton | QAbstractSlider | QComboBox | QLineEdit)
         of_qt = isinstance(widget, QScrollBar) or widget.objectName() or widget.focusPolicy() == Qt.FocusPolicy.NoFocus
         assert not is_control or of_qt or (widget.accessibleName() and widget.toolTip()), widget
