@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog
 
 import lab
 from driver import LEFT
+from processes import survivors
 from ulpscope.gpu import compare
 from ulpscope.gpu.experiment import make_inquiry
 from ulpscope.gui import show
@@ -122,9 +123,9 @@ def test_a_function_runs_live_and_again_when_saved(open_window, tmp_path, monkey
                 user.window.frame.maps[0].values.tolist() == shown if shown else "ZeroDivisionError" in user.problem
             )
         )
-    (child,) = psutil.Process(user.window.engine.process.processId()).children()
+    started = psutil.Process(user.window.engine.process.processId()).children()
     user.window.close()
-    user.until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE, 5)
+    assert len(started) == 2 and survivors(started) == []  # the function's process, and its tether
 
 
 @pytest.mark.parametrize("subject", ["report", "function"])

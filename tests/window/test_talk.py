@@ -35,7 +35,7 @@ def words(user):
     """The caption, once the step has arrived and has its findings."""
     window = user.window
     user.until(lambda: window.guide.settled and window.frame.number == window.engine.number)
-    user.until(lambda: window.frame.runs >= 8 and window.frame.report.outputs[window.frame.output].findings)
+    user.until(lambda: (output := window.frame.report.outputs[window.frame.output]).runs >= 8 and output.findings)
     user.until(lambda: "…" not in window.guide.caption.headline.text() + window.guide.caption.text.text())
     return window.guide.caption.headline.text(), window.guide.caption.text.text()
 
