@@ -218,7 +218,8 @@ class EngineClient(QObject):
         else:
             if not self._expected_exit:
                 self.trouble.emit("The engine stopped unexpectedly. It was restarted with the same settings.")
-            self._launch()
+            if not self.running:  # whoever was told may have started a request, and so an engine
+                self._launch()
 
     def _failed(self, error: QProcess.ProcessError) -> None:
         if error == QProcess.ProcessError.FailedToStart:

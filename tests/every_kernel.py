@@ -1,6 +1,6 @@
 """Launches each of the project's kernels at awkward sizes, for compute-sanitizer to watch. Prints their names.
 
-The argument is a workload, `summing`, or `exhibit` for the planted missing barrier.
+The argument is a workload, `summing`, or `exhibit` for the planted race.
 """
 
 import sys
@@ -64,7 +64,7 @@ if __name__ == "__main__":
     if sys.argv[1] == "summing":
         summing_kernels()
     elif sys.argv[1] == "exhibit":
-        lab.study("compaction", "cuda", runs=1, size=256, fault="no-barrier")
+        lab.study("compaction", "cuda", runs=1, size=256, strategy="shared-atomic", fault="racy-counter")
     else:
         workload_kernels(sys.argv[1])
     gpu.wait()

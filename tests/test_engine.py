@@ -180,3 +180,23 @@ def test_a_cached_property_does_not_wait_for_another_instance():
     thread.start()
     assert entered.wait(30) and Slow().value == "quick" and thread.is_alive()
     let_go.set()
+
+
+def test_a_view_that_was_taken_just_as_its_thread_was_left_behind_is_not_lost(monkeypatch):
+    stuck = Stuck(monkeypatch)
+    stuck.let_go.set()
+    stuck.until(lambda item: isinstance(item, m.Frame) and item.complete)
+    entered, let_go, handle = threading.Event(), threading.Event(), Session.handle
+
+    def late(session, message):
+        if isinstance(message, m.View) and not entered.is_set():
+            entered.set()
+            let_go.wait(30)
+        handle(session, message)
+
+    monkeypatch.setattr(Session, "handle", late)
+    stuck.worker.put(m.View(pinned=2))
+    assert entered.wait(30)
+    stuck.worker.put(m.Start(3, lab.request(image_size=6, loops=5, runs=1, strategy="exact")))
+    assert stuck.until(lambda item: isinstance(item, m.Frame) and item.number == 3).view.pinned == 2
+    let_go.set()

@@ -125,14 +125,13 @@ def test_maps_readings_and_verdicts_are_equal(always_resident, options):
                 ShrunkOnHost(layer, cells, *measure(on_host, choice, layer.quantity)),
             )
             assert ours.present == theirs.present, layer
-            close = {"rtol": 1e-14 * (layer.scale == "bits"), "err_msg": str(layer)}  # log2 differs in its last bit
-            np.testing.assert_allclose(ours.values(), theirs.values(), **close)
-            np.testing.assert_allclose(ours.stretches(), theirs.stretches(), **close)
-            np.testing.assert_allclose(astuple(ours.extent), astuple(theirs.extent), **close)
+            np.testing.assert_array_equal(ours.values(), theirs.values(), str(layer))
+            np.testing.assert_array_equal(ours.stretches(), theirs.stretches(), str(layer))
+            np.testing.assert_array_equal(astuple(ours.extent), astuple(theirs.extent), str(layer))
             scale = Scale.fitting(layer.scale, theirs.extent)
             (shades, picks, passed), expected = ours.picture(scale), theirs.picture(scale)
             assert np.abs(shades - expected[0].astype(int)).max() <= 1 and np.array_equal(passed, expected[2])
-            assert np.array_equal(picks, expected[1]) or layer.scale == "bits"
+            assert np.array_equal(picks, expected[1])
 
     for element in (0, on_gpu.tally().worst or 1, on_gpu.size - 1):
         ours, theirs = (reading(output, View(), element) for output in (on_gpu, on_host))

@@ -32,6 +32,6 @@ def test_the_kernels_are_clean(tool, subject):
     assert done.returncode == 0 and ("SUMMARY: 0 errors" in done.stdout or "SUMMARY: 0 hazards" in done.stdout)
 
 
-def test_the_planted_missing_barrier_is_caught():
+def test_the_planted_race_is_caught():
     done = sanitized("racecheck", "exhibit")
     assert "Race reported" in done.stdout and "SUMMARY: 0 hazards" not in done.stdout

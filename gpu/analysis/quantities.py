@@ -34,7 +34,8 @@ def _of_run(output: Output, choice: Choice, quantity: Quantity) -> Measured:
         values, marks = _marked(output, scaled(error) if scaled else error)
         if quantity is Quantity.CORRECT_BITS:
             correct = np.clip(-np.log2(np.abs(answer.relative(error))), 0, output.format.precision)
-            values = np.where(np.isfinite(error), correct, error)
+            # To a thousandth of a bit, so that it does not depend on whose logarithm was used.
+            values = np.where(np.isfinite(error), np.rint(correct * 1024) / 1024, error) + 0.0
     marks[output.unwritten] = Mark.UNWRITTEN
     return values, marks
 

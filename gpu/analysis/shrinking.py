@@ -76,7 +76,8 @@ class ShrunkOnHost(Shrunk):
 
     def picture(self, scale: Scale) -> tuple[Array, Array, Array]:
         values, marks, frontier = self._values, self._marks, self._layer.frontier
-        shades = np.where(marks == Mark.ORDINARY, scale.position(values) * (SHADES - 1), SHADES + marks)
+        along = scale.position(values) * (SHADES - 1) + 0.49  # so that no round number lies between two shades
+        shades = np.where(marks == Mark.ORDINARY, along, SHADES + marks)
         picks = self._picks.astype("<i8").view(np.uint8)[..., : self._cells.pick_bytes]
         passed = np.zeros(0, bool)
         if frontier is not None:

@@ -26,6 +26,7 @@ class Worker:
         self._out, self._link = send, link
         self._lock = threading.Condition()  # guards what follows, and sending
         self._inbox: deque[m.ToEngine | Session] = deque()  # a session is one that was left behind, and has ended
+        self._in_hand: m.ToEngine | Session | None = None  # taken, and perhaps not yet handled
         self._left_behind = 0
         self._edits = Edits(m.Start(0))
         self._begin(Session(self._send, frames_ahead=1 if link else 2))
@@ -56,11 +57,14 @@ class Worker:
     def _move_on(self) -> None:
         """If a new request or a cancel is still waiting, stop waiting for the slice."""
         urgent = [item for item in self._inbox if isinstance(item, m.Start | m.Cancel)]
-        if not urgent or any(isinstance(item, m.Export) for item in self._inbox):  # which needs the results as they are
-            return
+        if not urgent or any(isinstance(item, m.Export) for item in (self._in_hand, *self._inbox)):
+            return  # a save needs the results as they are
         cancel = not any(isinstance(item, m.Start) for item in urgent)
         if self._left_behind < _MOST_LEFT_BEHIND and self._session.can_be_left(for_cancel=cancel):
             self._left_behind += 1
+            if isinstance(self._in_hand, m.View | m.Play):  # it may not have reached the session yet
+                self._inbox.appendleft(self._in_hand)
+            self._in_hand = None
             self._begin(self._session.successor(for_cancel=cancel))
         elif cancel:  # nothing more begins, and what is shown will still be there when the slice ends
             self._out(self._session.idle_status)
@@ -71,7 +75,8 @@ class Worker:
             if self._is_left_behind():
                 raise Dropped
             self._lock.notify_all()
-            return self._inbox.popleft() if self._inbox else None
+            self._in_hand = self._inbox.popleft() if self._inbox else None
+            return self._in_hand
 
     def _serve(self, session: Session) -> None:
         unwanted.set(self._is_left_behind)

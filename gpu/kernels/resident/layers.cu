@@ -33,13 +33,14 @@ struct Layer {
         case QUANTITY_ULPS: return marked(runs.error(e, wide(run[e])) / ulp(wide(runs.rounded[e])));
         case QUANTITY_CORRECT_BITS: {
             Shown shown = marked(runs.error(e, wide(run[e])));
-            const double bits = -log2(fabs(runs.relative(e, shown.value)));
-            if (is_finite(shown.value)) shown.value = fmin(fmax(bits, 0.0), double(Limits<value_t>::precision));
+            const double bits = rint(-log2(fabs(runs.relative(e, shown.value))) * 1024) / 1024;
+            if (is_finite(shown.value)) shown.value = fmin(fmax(bits, 0.0), double(Limits<value_t>::precision)) + 0.0;
             return shown;
         }
         case QUANTITY_MISSING_ADDS: return marked(missing[e]);
         case QUANTITY_SPREAD:
-            return marked(!runs.changes[e] ? 0 : runs.saw_nan[e] ? not_a_number() : wide(runs.high[e]) - wide(runs.low[e]));
+            if (!runs.changes[e]) return marked(0);
+            return marked(runs.saw_nan[e] ? not_a_number() : wide(runs.high[e]) - wide(runs.low[e]));
         case QUANTITY_TWO_RUNS: return marked(pattern(run[e]) != pattern(other[e]) ? wide(run[e]) - wide(other[e]) : 0);
         default: return of_loops(runs, scan, e);
         }
@@ -79,10 +80,12 @@ struct Cells {
     unsigned char* marks;  // OUTSIDE where a cell has no element
 };
 
-extern "C" __global__ void shrink_layer(Runs runs, Scan scan, Layer layer, Cells cells, i64 less_is_worse, i64 is_loops) {
+extern "C" __global__
+void shrink_layer(Runs runs, Scan scan, Layer layer, Cells cells, i64 less_is_worse, i64 is_loops) {
     const i64 downs = min(cells.stride, cells.rows), acrosses = min(cells.stride, cells.columns);
     for (i64 cell = first_element(); cell < cells.height * cells.width; cell += all_threads()) {
-        const i64 top = cells.top + cell / cells.width * cells.stride, left = cells.left + cell % cells.width * cells.stride;
+        const i64 top = cells.top + cell / cells.width * cells.stride;
+        const i64 left = cells.left + cell % cells.width * cells.stride;
         Shown worst = {0, OUTSIDE};
         i64 pick = 0;
         int gravest = -1;
@@ -90,7 +93,8 @@ extern "C" __global__ void shrink_layer(Runs runs, Scan scan, Layer layer, Cells
         for (i64 sheet = 0; sheet < cells.sheet_count; ++sheet) {
             for (i64 down = 0; down < min(downs, cells.rows - top); ++down) {
                 for (i64 across = 0; across < min(acrosses, cells.columns - left); ++across) {
-                    const i64 e = cells.sheets[sheet] + (top + down) * cells.row_step + (left + across) * cells.column_step;
+                    const i64 start = cells.sheets[sheet] + (top + down) * cells.row_step;
+                    const i64 e = start + (left + across) * cells.column_step;
                     if (e >= runs.size) continue;
                     const Shown shown = layer.at(runs, scan, e);
                     // No loops at all is the worst count, not the mildest.
@@ -129,7 +133,8 @@ extern "C" __global__ void shade_cells(Cells cells, Scale scale, i64 passed, i64
     for (i64 cell = first_element(); cell < count; cell += all_threads()) {
         const int mark = cells.marks[cell];
         const double value = cells.values[cell];
-        bytes[cell] = mark == OUTSIDE ? OUTSIDE : mark == MARK_ORDINARY ? int(scale.position(value) * (SHADES - 1)) : SHADES + mark;
+        bytes[cell] = mark == OUTSIDE ? OUTSIDE : SHADES + mark;
+        if (mark == MARK_ORDINARY) bytes[cell] = int(scale.position(value) * (SHADES - 1) + 0.49);
         bytes[count + cell] = (mark == MARK_ORDINARY || mark == MARK_ZERO) && value <= double(passed);
         for (int k = 0; k < pick_bytes; ++k) bytes[2 * count + cell * pick_bytes + k] = cells.picks[cell] >> 8 * k;
     }

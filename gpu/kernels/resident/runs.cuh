@@ -54,7 +54,9 @@ struct Runs {
         return saw_nan[e] ? fmax(ends, or_infinity(fabs(error(e, not_a_number())))) : ends;
     }
 
-    __device__ bool non_finite(i64 e) const { return saw_nan[e] || !is_finite(wide(low[e])) || !is_finite(wide(high[e])); }
+    __device__ bool non_finite(i64 e) const {
+        return saw_nan[e] || !is_finite(wide(low[e])) || !is_finite(wide(high[e]));
+    }
 };
 
 extern "C" __global__ void work_out_answer(Sums sums, Runs runs) {
@@ -115,6 +117,7 @@ extern "C" __global__ void tally_runs(Runs runs, u64* found, i64 second_pass) {
 // Turns a count of the adds that arrived into that of the missing ones, and totals those.
 extern "C" __global__ void count_missing(Sums sums, i64 loops, i64* adds, u64* total) {
     u64 missing = 0;
-    for (i64 e = first_element(); e < sums.size; e += all_threads()) missing += adds[e] = sums.counts[e] * loops - adds[e];
+    for (i64 e = first_element(); e < sums.size; e += all_threads())
+        missing += adds[e] = sums.counts[e] * loops - adds[e];
     add_up(total, missing);
 }

@@ -75,7 +75,8 @@ struct Sums {
         i64 carry = 0, second = 0, third = 0;
         for (int row = 0; row < rows + 3; ++row) {
             const i64 first = row < rows ? digits[row * size + e] : 0;
-            carry += first * (loops & DIGIT_MASK) + second * (loops >> DIGIT & DIGIT_MASK) + third * (loops >> 2 * DIGIT);
+            carry += first * (loops & DIGIT_MASK) + second * (loops >> DIGIT & DIGIT_MASK);
+            carry += third * (loops >> 2 * DIGIT);
             take(carry & DIGIT_MASK, place(row));
             carry >>= DIGIT;
             third = second;

@@ -79,7 +79,8 @@ extern "C" __global__ void number_elements(int* numbers, const i64* elements, i6
 
 // Lists the terms of the elements that have a number, each with the thread that adds it.
 extern "C" __global__ __launch_bounds__(1024)
-void collect_terms(Workload workload, i64 blocks, const int* numbers, u64* count, i64 room, i64* places, term_t* terms) {
+void collect_terms(Workload workload, i64 blocks, const int* numbers, u64* count, i64 room, i64* places,
+                   term_t* terms) {
     each_term(workload, blocks, [&](i64 e, term_t term, i64 thread) {
         if (numbers[e] < 0) return;
         if (const u64 slot = atomicAdd(count, 1ull); slot < room) {
@@ -96,6 +97,7 @@ void pick_elements(const i64* table, i64 arrays, i64 count, char* picked) {
     const i64 *sources = table, *widths = table + arrays, *offsets = table + 2 * arrays, *elements = table + 3 * arrays;
     for (i64 job = first_element(); job < arrays * count; job += all_threads()) {
         const i64 array = job / count, k = job % count, width = widths[array];
-        memcpy(picked + offsets[array] + k * width, reinterpret_cast<const char*>(sources[array]) + elements[k] * width, width);
+        const char* source = reinterpret_cast<const char*>(sources[array]);
+        memcpy(picked + offsets[array] + k * width, source + elements[k] * width, width);
     }
 }

@@ -118,7 +118,8 @@ extern "C" __global__ void extend_curve(Sums sums, Scan scan, i64 steps, i64 poi
 extern "C" __global__ void find_earliest(Runs runs, Scan scan, i64 has_runs, u64* found, i64 second_pass) {
     u64 most[3] = {};
     for (i64 e = first_element(); e < runs.size; e += all_threads()) {
-        const i64 loops[3] = {has_runs ? scan.first_loss_with(runs, e) : scan.first_loss[e], scan.stall[e], scan.overflow[e]};
+        const i64 first_loss = has_runs ? scan.first_loss_with(runs, e) : scan.first_loss[e];
+        const i64 loops[3] = {first_loss, scan.stall[e], scan.overflow[e]};
         for (int k = 0; k < 3; ++k)
             most[k] = max(most[k], !second_pass ? ~u64(loops[k]) : ~u64(loops[k]) == found[k] ? ~u64(e) : 0);
     }
