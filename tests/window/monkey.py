@@ -201,9 +201,12 @@ class Monkey:
         return compare(frame, self.judge.submit(run_afresh, frame).result(HANG_SECONDS))
 
     def sample(self):
-        """Always on the first example, since what a process holds depends on what it shows."""
+        """Always on the first example at one size, since what a process holds depends on what it shows."""
+        self.window.presenter.present(False)
+        self.window.resize(1280, 720)
         self.moves.choose_item(self.window.controls.example, 0)
         self.until(lambda: self.window.frame.number == self.window.engine.number, "the first example")
+        self.wait(100)
         tops = QApplication.topLevelWidgets()
         found = {"Qt objects": sum(len(top.findChildren(QObject)) for top in tops if not top.parent())}
         for name, pid in (("window", os.getpid()), ("engine", self.window.engine.process.processId())):
