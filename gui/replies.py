@@ -91,6 +91,7 @@ class Replies(QObject):
                 if not (message.task and self._slow.isActive()):
                     self._show_busy()
             case m.Failure() if message.number == newest:
+                window.wishes.refused = True
                 window.show_problem(message.message + " The engine was restarted." * message.fatal)
                 window.guide.give_up_recording(message.message)
             case m.Ranked() if message.number == newest:

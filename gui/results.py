@@ -192,7 +192,8 @@ class Results(QSplitter):
             self.remarked.emit("No element is wrong." if output.basis else "No element varies.")
             return
         self._revealing = True
-        self.look({"pinned": element, "position": tuple(map(int, np.unravel_index(element, frame.shape)))})
+        position = tuple(map(int, np.unravel_index(element, frame.shape))) if len(frame.shape) > 2 else ()
+        self.look({"pinned": element, "position": position})
 
     def show_frame(self, frame: Frame, current: bool) -> None:
         self._frame, output = frame, frame.report.outputs[frame.output]

@@ -26,6 +26,7 @@ class Wishes(QObject):
     def __init__(self, window: "Window") -> None:
         super().__init__(window)
         self._window, results, send = window, window.results, window.engine.send
+        self.refused = False  # the settings were, here or by the engine, so there is nothing to add runs to
         for edited in (window.controls.edited, window.own.edited, window.opener.saved, results.maps.tolerance.edited):
             edited.connect(self.submit)
         window.opener.opened.connect(window.guide.end)
@@ -56,12 +57,13 @@ class Wishes(QObject):
                     )
                 )
         except InputError as error:
+            self.refused = True
             window.show_problem(str(error))
 
     def _start(self, subject: Request | Inquiry, recording: str | None = None) -> None:
         """With a recording of the subject, that is shown in place of running it."""
         window = self._window
-        before, window.subject = window.subject, subject
+        before, window.subject, self.refused = window.subject, subject, False
         if not _same_subject(before, subject):
             window.results.start_afresh()
             window.subject = subject = replace(subject, tolerance_ulps=None)
@@ -89,7 +91,7 @@ class Wishes(QObject):
 
     def _follow_new_runs(self) -> None:
         self._window.results.look({"run": None})
-        if self._window.recording.inquiry and isinstance(self._window.subject, Request):
+        if self.refused or (self._window.recording.inquiry and isinstance(self._window.subject, Request)):
             self.submit()
 
     def _play(self, live: bool) -> None:

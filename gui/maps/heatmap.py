@@ -183,9 +183,9 @@ class Heatmap(QWidget):
                 texts = [*whole, *(brief(value, digits) for digits in (7, 5, 3, 2, 1))]
                 painter.setPen(QColor("black" if qGray(colours[shade]) > _BRIGHT else "white"))
                 cell = transform.mapRect(QRectF(x + left, y + top, 1, 1))
-                painter.drawText(
-                    cell, Qt.AlignmentFlag.AlignCenter, next((text for text in texts if fits(text) < size - 3), "")
-                )
+                text = next((text for text in texts if fits(text) < size - 3), "")
+                if fits(text) / 2 <= cell.center().x() <= self.width() - fits(text) / 2:  # or it would read as another
+                    painter.drawText(cell, Qt.AlignmentFlag.AlignCenter, text)
 
     def _paint_lines(self, painter: QPainter, shown: Map, transform: QTransform, bounds: QRectF) -> None:
         def stroke(colour: QColor, width: float) -> None:

@@ -46,7 +46,6 @@ from ulpscope.gui.kit.pacer import catch_up
 from ulpscope.gui.launch import make_application
 from ulpscope.gui.window import Window
 
-HANG_SECONDS, LONG_SECONDS = 60, 3
 MOST_JUDGED_RUNS = 24
 # How far the median of the last third of the samples may lie above that of the middle third. The first third, which
 # has the kills, warms the caches.
@@ -103,7 +102,7 @@ class Monkey:
         self.window.show()
         self.moves = Moves(self.window, self.random, folder)
         self.recent, self.samples = deque(maxlen=25), []
-        self._progress = set()
+        self._progress, self._heard = set(), deque(maxlen=12)
         self._kills = 0  # that the window has yet to report
         self._loop, self._timer = QEventLoop(), QTimer(singleShot=True)
         self._timer.timeout.connect(self._loop.quit)
@@ -111,6 +110,8 @@ class Monkey:
         self.window.engine.trouble.connect(self._note_trouble)
 
     def _listen(self, message):
+        told = message if isinstance(message, Status | Failure) else type(message).__name__
+        self._heard.append(f"heard at {time.monotonic():.2f} s: {told} {getattr(message, 'number', '')}")
         if isinstance(message, Status):
             self._progress.add(message.fraction)
         if isinstance(message, Failure) and (message.fatal or "A bug in ulpscope" in message.message):
@@ -122,17 +123,29 @@ class Monkey:
             print(f"With no kill: {text}", file=sys.stderr)
 
     def wait(self, milliseconds):
-        faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=sys.stdout)
+        faulthandler.dump_traceback_later(self.options.hang + 5, exit=True, file=sys.stdout)
         self._timer.start(round(milliseconds))
         self._loop.exec()
         sys.stderr.flush()
         assert not self.complaints.stat().st_size, "something was written to standard error"
 
     def until(self, condition, what):
-        deadline = time.monotonic() + HANG_SECONDS
+        deadline = time.monotonic() + self.options.hang
         while not condition():
-            assert time.monotonic() < deadline, f"{what} never came for {self.window.subject}: {self.window.problem}"
+            assert time.monotonic() < deadline, f"{what} never came.\n{self._state()}"
             self.wait(5)
+
+    def _state(self):
+        window, frame = self.window, self.window.frame
+        facts = ("number", "view", "complete", "runs", "partial_loops")
+        return "\n".join(
+            [
+                f"asked: number {window.engine.number}, {window.subject}, {window.results.view}",
+                f"frame: { {name: getattr(frame, name) for name in facts} if frame else None }",
+                f"busy: {window.status.working}, problem: {window.problem!r}, engine running: {window.engine.running}",
+                *self._heard,
+            ]
+        )
 
     def kill_engine(self):
         """The next changes meet the restart. Three deaths with no frame between them would rightly end the retries."""
@@ -162,6 +175,7 @@ class Monkey:
         try:
             experiment = controls.experiment()
         except InputError:
+            window.wishes.step()  # Esc may have dismissed the message
             assert window.problem, "the controls cannot be run, and nothing says so"
             moves.choose_item(controls.example, 0)
         else:
@@ -173,7 +187,7 @@ class Monkey:
         began, self._progress = time.monotonic(), set()
 
         def long_work():
-            return time.monotonic() - began > LONG_SECONDS and len(self._progress) > 5
+            return time.monotonic() - began > self.options.long and len(self._progress) > 5
 
         self.until(lambda: self._answered() or window.problem or long_work(), "a finished picture")
         if not self._answered() or window.problem:  # only the engine knows what it will refuse, or take minutes over
@@ -198,7 +212,7 @@ class Monkey:
         assert window.banner.headline.text() == frame.report.outputs[frame.output].headline
         for panel, shown in zip(window.results.maps.panels, frame.maps, strict=True):
             assert panel.heatmap.shown is shown and panel.mode.currentText() == shown.mode
-        return compare(frame, self.judge.submit(run_afresh, frame).result(HANG_SECONDS))
+        return compare(frame, self.judge.submit(run_afresh, frame).result(self.options.hang))
 
     def sample(self):
         """Always on the first example at one size, since what a process holds depends on what it shows."""
@@ -250,6 +264,8 @@ def main():
     parser.add_argument("--pace", type=float, default=20, help="the mean pause after a change, in milliseconds")
     parser.add_argument("--kills", type=int, default=10, help="of the engine, in the first third of the changes")
     parser.add_argument("--checks", type=int, default=24, help="of the picture, each with a sample of the memory")
+    parser.add_argument("--hang", type=float, default=60, help="seconds without a finished picture that are a hang")
+    parser.add_argument("--long", type=float, default=3, help="seconds of work with progress that a check waits for")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as name:

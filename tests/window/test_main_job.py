@@ -1,7 +1,6 @@
 import math
 
 import numpy as np
-import pytest
 from PySide6.QtCore import QPoint, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QGuiApplication, QWheelEvent
 
@@ -143,25 +142,41 @@ def test_zoom_is_shared_and_prints_values(open_window):
     assert user.heatmap(THRESHOLD).seen().height() > 28
 
 
-@pytest.mark.parametrize(
-    ("field", "text", "words"),
-    [
-        ("loops", "0", "from 1 to"),
-        ("filter_size", "40", "larger than the image"),
-        ("image_size", "30000", "will not fit"),
-    ],
-)
-def test_bad_input_keeps_the_last_good_picture(open_window, field, text, words):
+def test_a_value_that_the_edge_would_cut_is_left_out(open_window):
+    user = open_window(loops=1)
+    heatmap = user.heatmap(RESULT)
+    user.window.results.maps.zoom_to(QRectF(10, 10, 3, 3))
+    user.window.results.maps.zoom_to(QRectF(10, 10, 3, 3).translated(7.5 - heatmap.seen().left(), 0))
+    user.settle()
+
+    def colours(column):
+        cell = heatmap.to_pixels().mapRect(QRectF(column + 0.1, 11.1, 0.8, 0.8)).toRect() & heatmap.rect()
+        picture = heatmap.grab(cell).toImage()
+        return len({picture.pixel(x, picture.height() // 2) for x in range(picture.width())})
+
+    assert colours(7) == 1 < colours(8)
+
+
+def test_bad_input_keeps_the_last_good_picture(open_window):
     user = open_window()
-    good = user.settle()
-    entry = user.controls.loops.entry if field == "loops" else user.controls.fields[field]
-    before = entry.text()
-    user.type(entry, text)
-    user.until(lambda: words in user.problem)
-    assert user.window.frame.request == good.request and "252 of 784" in user.headline
-    assert not user.window.status.busy.isVisible()
-    user.type(entry, before)
-    assert user.settle().number > good.number and not user.problem
+    good, fields = user.settle(), user.controls.fields
+    for entry, text, words in (
+        (user.controls.loops.entry, "0", "from 1 to"),
+        (fields["filter_size"], "40", "larger than the image"),
+        (fields["image_size"], "30000", "will not fit"),
+    ):
+        before = entry.text()
+        user.type(entry, text)
+        user.until(lambda words=words: words in user.problem)
+        assert user.window.frame.request == good.request and "252 of 784" in user.headline
+        assert not user.window.status.busy.isVisible()
+        user.press(Qt.Key.Key_Escape)
+        assert not user.problem
+        user.press(Qt.Key.Key_Period)  # says again why there can be no run
+        user.until(lambda words=words: words in user.problem)
+        user.type(entry, before)
+        earlier, good = good, user.settle()
+        assert good.number > earlier.number and not user.problem
 
 
 def test_long_work_shows_progress_and_can_be_cancelled(open_window):
