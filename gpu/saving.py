@@ -3,12 +3,16 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import numpy as np
+
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.formats import Array
 from ulpscope.gpu.interrupts import temporary
 
 
@@ -45,3 +49,15 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 def write_whole(path: Path, write: Callable[[BinaryIO], object]) -> None:
     with whole_file(path) as file:
         write(file)
+
+
+def add_array(archive: zipfile.ZipFile, name: str, array: Array) -> None:
+    """To an .npz. np.savez would take the name as a keyword, and some are its own."""
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+        np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def write_npz(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
+    with whole_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays:
+            add_array(archive, name, array)

@@ -5,15 +5,13 @@ import shutil
 import subprocess
 import tempfile
 import threading
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ulpscope import gpu
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.saving import write_npz
 from ulpscope.gpu.sources.values import Values
 from ulpscope.gpu.wire import own_command
 from ulpscope.gui.display import require_display
@@ -21,10 +19,7 @@ from ulpscope.gui.launch import HANDED_OVER
 
 
 def _save(path: Path, arrays: Mapping[str, Values]) -> Path:
-    with zipfile.ZipFile(path, "w") as archive:  # np.savez takes the names as keywords, and some are its own
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, values.read().reshape(values.shape), allow_pickle=False)
+    write_npz(path, ((name, values.read().reshape(values.shape)) for name, values in arrays.items()))
     return path
 
 

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QApplication
 
 import lab
 import ssh_server
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.remote import Remote
 from ulpscope.gui.kit.theme import apply_theme
 from ulpscope.gui.window import Window

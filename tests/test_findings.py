@@ -139,3 +139,8 @@ def test_the_board_leaves_out_what_would_take_too_long(monkeypatch):
     board = finish(compare_strategies(lab.request(runs=1, loops=10**12, dtype="float64")))
     assert board.refused["racy"].startswith("racy was left out: it could take ")
     assert {"fixed", "tree", "exact"} <= {row.strategy for row in board.strategies}
+
+
+def test_an_element_whose_replays_all_happened_to_cancel_is_still_rounding():
+    found = lab.result(image="noise", image_size=92)  # element 6809 errs 24 times as much as its worst replay
+    assert found.fault is False and lab.kinds(found) <= {"order-rounding", "rounding"}

@@ -14,7 +14,7 @@ from packaging.requirements import Requirement
 import lab
 from ulpscope.gpu import memory
 from ulpscope.gpu.engine import messages as m
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.wire import Decoder, encode, own_command
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a cap on the address space")

@@ -10,7 +10,7 @@ import lab
 from ulpscope.gpu import compare
 from ulpscope.gpu.command import shell_line
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.tour import BUILT_IN, is_tour
 
 NAME = "a\x1b[2J\x9b\r\u202e\nFault: no"

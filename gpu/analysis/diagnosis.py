@@ -3,6 +3,7 @@
 A false alarm is the worst mistake here, so a fault is declared only where no correct execution fits.
 """
 
+import math
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Protocol
@@ -106,6 +107,7 @@ class Diagnosis:
         self._flushed = np.full(size, np.nan)  # the result of a replay that flushes
         self._fixed: tuple[Array, Array, Array] | None = None
         self.starts_cleared = False  # known of every run, so growth from one to the next is chance
+        self._most_allowance = 1.0
         self.allowance = 0.0  # the error that replays show to be usual, in units of √n of the largest roundings
 
     @property
@@ -176,6 +178,8 @@ class Diagnosis:
         self._impossible(impossible | below_plateau(exact, register, loops, stats), stats, causes)
         if causes.open.any() and (missing := (yield from self._witness.missing_adds())) is not None:
             causes.claim(Cause.MISSING_ADDS, missing != 0)
+            # No lost add can hide now. A few correct sums in millions pass 1, and each loop repeats its roundings.
+            self._most_allowance = 3 * math.sqrt(loops)
         causes.claim(Cause.OVERFLOW, stats.non_finite)
 
         while (due := causes.open & (self._replays == 0)).any():
@@ -215,8 +219,8 @@ class Diagnosis:
         adds = np.maximum(exact.nonzero * float(self._problem.loops), 16)
         rounding = one_rounding(exact, register, self._problem.loops) * np.sqrt(adds)
         usual = np.nanmax(self._replay_error / rounding, initial=0)
-        self.allowance = max(self.allowance, _REPLAY_MARGIN * float(usual))
-        allowed = np.maximum(self.allowed_errors, min(self.allowance, 1) * rounding)
+        self.allowance = max(self.allowance, min(_REPLAY_MARGIN * float(usual), self._most_allowance))
+        allowed = np.maximum(self.allowed_errors, self.allowance * rounding)
         explained = stats.worst_error <= allowed
         # A replay that stalled errs hugely, but only one way. It explains what lies between it and the answer.
         reached = np.stack([low, high]).astype(np.float64) / self._plateau

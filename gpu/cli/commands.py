@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from ulpscope.gpu.recording.extras import Extras
 from ulpscope.gpu.recording.reading import open_recording
 from ulpscope.gpu.recording.writing import save_recording, trace_pinned, work_out_maps, write_markdown
 from ulpscope.gpu.request import Inquiry, Request
-from ulpscope.gpu.saving import write_whole
+from ulpscope.gpu.saving import write_npz
 from ulpscope.gpu.sources.kernel import sanitizer
 from ulpscope.gpu.study import Study
 from ulpscope.gpu.view import View
@@ -134,8 +134,7 @@ def run(request: Request, wishes: Wishes, arrays: Path | None, count_adds: bool)
         raise InputError(f"{request.experiment.workload} has no shared adds to count.")
     _watched(study.complete(keep))
     if arrays:
-        stacked: dict[str, Any] = {name: np.stack(kept) for name, kept in runs.items()}
-        write_whole(arrays, lambda file: np.savez(file, **stacked))
+        write_npz(arrays, ((name, np.stack(kept)) for name, kept in runs.items()))
     if count_adds:
         _watched(study.trial.sums.count_adds())
         _watched(study.diagnose())

@@ -6,12 +6,8 @@ from typing import Any
 
 from ulpscope.gpu.cli.grammar import OF_EXPERIMENTS, OF_FILES, SHARED
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import (
-    make_experiment,
-    make_inquiry,
-    make_request,
-    parse_settings,
-)
+from ulpscope.gpu.experiment import make_experiment, make_request
+from ulpscope.gpu.inquiry import make_inquiry, parse_settings
 from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request

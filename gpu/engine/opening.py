@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ulpscope.gpu.engine import messages as m
-from ulpscope.gpu.experiment import with_launch
+from ulpscope.gpu.inquiry import with_launch
 from ulpscope.gpu.investigation import Investigation
 from ulpscope.gpu.kernel_case import open_case
 from ulpscope.gpu.recording.reading import open_recording

@@ -3,7 +3,10 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
+
+import psutil
 
 from ulpscope.gpu.engine.link import Packer, greeting
 from ulpscope.gpu.engine.messages import ToEngine, ToWindow
@@ -14,6 +17,12 @@ from ulpscope.gpu.wire import Decoder, WireError, encode, private_output
 def serve(link: bool = False) -> NoReturn:
     """With `link`, the window is at the other end of ssh."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the window's to answer
+    if not link:  # on few cores, the window's painting must come before the arithmetic
+        with suppress(psutil.Error):
+            if sys.platform == "win32":
+                psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+            else:
+                os.nice(10)
     output = private_output()
     pack = Packer().pack if link else encode
 

@@ -12,6 +12,7 @@ from ulpscope.gpu.analysis.tally import REFERENCE
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.investigation import Investigation
 from ulpscope.gpu.recording.writing import saved_outputs
+from ulpscope.gpu.saving import add_array
 from ulpscope.gpu.work import Progress, Work
 
 
@@ -40,11 +41,9 @@ def _arrays(output: Output) -> Iterator[tuple[str, Array]]:
 def write_arrays(file: BinaryIO, study: Investigation) -> Work[None]:
     outputs = saved_outputs(study)
     own = {output.name for output in outputs}
-    # np.savez takes the names as keywords, and some are its own.
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for number, output in enumerate(outputs):
             for ending, array in _arrays(output):
                 yield Progress("Exporting the arrays", number / len(outputs))
                 if not ending or output.name + ending not in own:
-                    with archive.open(f"{output.name}{ending}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
+                    add_array(archive, output.name + ending, array)

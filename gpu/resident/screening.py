@@ -22,8 +22,6 @@ Excerpt = Callable[[Array], SumOutput]
 _CODES = {cause: code for code, cause in enumerate(Cause, 1)}
 _PROVED = 0x80  # as in runs.cuh
 _FIRST_PIECE, _LARGEST_PIECE = 4_000, 24_000  # terms examined at a time; the first only sets the allowance
-# Diagnosis stops at 1, which hundreds of correct sums among millions exceed in every run. Here every add was counted.
-_MOST_ALLOWANCE = 3.0
 _MOST_ELEMENTS = 4096  # in a piece
 _MOST_EXAMINED = 2_000_000  # terms. A larger output gets this many, then one piece with each diagnosis
 
@@ -42,7 +40,7 @@ class Screening:
         flushes = int(isinstance(accumulator, Register) and accumulator.flushes)
         codes = _CODES[Cause.ROUNDING], _CODES[Cause.ORDER_ROUNDING]
         places = found, found.address + 8 * (_PROVED + 1), _MOST_ELEMENTS
-        allowed = self._allowed_errors, as_word(min(self._allowance, _MOST_ALLOWANCE))
+        allowed = self._allowed_errors, as_word(self._allowance)
         screen = (sums.guaranteed(accumulator)[0], missing or 0, *allowed, flushes, *codes, *places)
         sums.analysis(accumulator).over(sums.size, "screen_elements", sums.struct, self._stats.struct, screen)
         words = found.download().view(np.int64)

@@ -11,7 +11,7 @@ from PySide6.QtGui import QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
 
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.kernel_launch import read_launch
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.function import split_target

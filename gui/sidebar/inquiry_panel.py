@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPushButton
 
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.sources.files import DTYPE_NAMES
 from ulpscope.gui.files.opening import with_function

@@ -3,7 +3,7 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
 
-from ulpscope.gpu.experiment import adjust_launch
+from ulpscope.gpu.inquiry import adjust_launch
 from ulpscope.gpu.kernel_launch import FIXES, KernelLaunch
 from ulpscope.gui.kit.fields import Entry, Options, add_row, form
 from ulpscope.gui.kit.widgets import column, explained, label

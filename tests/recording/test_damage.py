@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import lab
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.recording.reading import open_recording
 from ulpscope.gpu.saving import write_whole
 

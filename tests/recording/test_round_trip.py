@@ -14,7 +14,7 @@ from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.command import shell_line, view_words
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.recording.reading import open_recording
 from ulpscope.gpu.view import View, parse_view, view_pairs
 from ulpscope.gpu.wire import encode

@@ -14,7 +14,7 @@ import lab
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.checks import check, check_answer
 from ulpscope.gpu.engine.link import Packer, Unpacker, greeting
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.kernel_launch import read_launch
 from ulpscope.gpu.wire import Decoder, WireError, encode
 

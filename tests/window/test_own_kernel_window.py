@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QFileDialog
 
 import lab
 from ulpscope.gpu.backends.choose import probe
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.kernel_launch import read_launch
 from ulpscope.gui.files.launch_form import LaunchForm
 

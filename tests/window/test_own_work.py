@@ -12,7 +12,7 @@ import lab
 from driver import LEFT
 from processes import survivors
 from ulpscope.gpu import compare
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gui import show
 
 CONTROL = Qt.KeyboardModifier.ControlModifier

@@ -6,7 +6,7 @@ import pytest
 
 import lab
 from processes import HANGING, end, family, posix, started, survivors
-from ulpscope.gpu.experiment import make_inquiry
+from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.remote import Remote
 from ulpscope.gui.window import Window
 
