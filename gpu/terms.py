@@ -31,7 +31,8 @@ class Terms:
     @classmethod
     def from_rows(cls, matrix: Array, shape: tuple[int, ...]) -> "Terms":
         rows, size = matrix.shape
-        return cls(shape, np.tile(np.arange(size), rows), matrix.reshape(-1), rows=rows)
+        index = np.broadcast_to(np.arange(size), (rows, size)).flatten()  # np.tile would hold the GIL throughout
+        return cls(shape, index, matrix.reshape(-1), rows=rows)
 
     def __len__(self) -> int:
         return len(self.values)

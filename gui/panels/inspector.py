@@ -14,7 +14,6 @@ from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, label
 from ulpscope.gui.panels.bits import Bits
 from ulpscope.gui.panels.histogram import HistogramView
 
-_DIGITS_PER_LINE = 24
 _WIDTH, _NAME, _LINE, _HEADER, _TABS, _HISTOGRAM = 304, 96, 15, 62, 36, 150  # pixels
 _BITS = 2  # its place among the parts
 _REST = 0.15  # seconds between changes; digits that change any faster cannot be read
@@ -38,14 +37,16 @@ class _Table(QWidget):
             for each in self._rows[-1]:
                 each.setParent(self)
                 each.show()
-        top = 0
+        top, width = 0, px(_WIDTH - _NAME - 24)
         for (name, digits), (words, text) in zip(self._rows, chain(entries.items(), repeat(("", ""))), strict=False):
-            lines = textwrap.wrap(text, _DIGITS_PER_LINE, break_on_hyphens=False)
+            digits.ensurePolished()
+            fitting = width // max(digits.fontMetrics().horizontalAdvance("0" * 10) / 10, 1)  # fonts differ
+            lines = textwrap.wrap(text, max(int(fitting), 1), break_on_hyphens=False)
             height = px(_LINE) * len(lines) + px(3) if words else 0
             name.setText(words)
             digits.setText("\n".join(lines))
             name.setGeometry(0, top, px(_NAME), min(height, px(_LINE + 3)))
-            digits.setGeometry(px(_NAME), top, px(_WIDTH - _NAME - 24), height)
+            digits.setGeometry(px(_NAME), top, width, height)
             top += height
         self.setFixedHeight(top)
 
