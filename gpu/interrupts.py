@@ -34,6 +34,27 @@ def temporary(path: Path) -> Iterator[Path]:
         _temporary.remove(path)
 
 
+def _leave_to_listener(*_: object) -> None:
+    """Having a handler is what gets a signal written to the socket."""
+
+
+@contextmanager
+def holding_the_gil() -> Iterator[None]:
+    """For work that can keep the listener from running, such as a regular expression over a very long text.
+
+    If there is nothing to remove first, the system ends the process meanwhile.
+    """
+    free = threading.current_thread() is threading.main_thread() and not _temporary
+    ours = [number for number in _SIGNALS if free and signal.getsignal(number) is _leave_to_listener]
+    try:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, _leave_to_listener)
+
+
 def _listen(ear: socket.socket) -> None:
     while heard := ear.recv(1):
         if heard[0] in _SIGNALS:
@@ -52,7 +73,7 @@ def ending_on_interrupt() -> Iterator[None]:
         listener.start()
         earlier = signal.set_wakeup_fd(mouth.fileno())
         heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-        handlers = {number: signal.signal(number, lambda *_: None) for number in heeded}
+        handlers = {number: signal.signal(number, _leave_to_listener) for number in heeded}
         try:
             yield
         finally:

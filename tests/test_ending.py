@@ -7,6 +7,8 @@ import pytest
 
 import lab
 from processes import ENDINGS, HANGING, end, family, posix, started, survivors
+from ulpscope.gpu.interrupts import ending_on_interrupt
+from ulpscope.gpu.sources.files.text import reader
 from ulpscope.gpu.sources.function import Function
 from ulpscope.gpu.work import finish
 
@@ -74,3 +76,16 @@ def test_a_function_that_is_dropped_unclosed_ends(tmp_path):
     added = [process for process in family(os.getpid(), tmp_path) if process not in before]
     del function
     assert len(added) == 2 and survivors(added) == []
+
+
+def test_ctrl_c_is_left_to_the_system_while_text_is_parsed(cli, tmp_path, monkeypatch):
+    """No thread of ours can run during a long regular expression."""
+    seen, find = [], reader._find
+    monkeypatch.setattr(reader, "_find", lambda *given: seen.append(signal.getsignal(signal.SIGTERM)) or find(*given))
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text("1.5 2.5 3.5\n")
+    with ending_on_interrupt():
+        ours = signal.getsignal(signal.SIGTERM)
+        assert cli("compare", tmp_path / "a.txt", tmp_path / "b.txt")[0] == 0
+        assert signal.getsignal(signal.SIGTERM) is ours is not signal.SIG_DFL
+    assert set(seen) == {signal.SIG_DFL}

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.interrupts import holding_the_gil
 from ulpscope.gpu.sources.files.failures import Unreadable, reading, shortened
 from ulpscope.gpu.sources.files.options import ReadOptions, dtype_named, fit_shape
 from ulpscope.gpu.sources.files.stored import SOLE_OUTPUT, Outputs, Stored
@@ -27,6 +28,7 @@ _OTHER_BRACKETS = re.compile(r"[({][-+.,\d\sef(){}]*[)}];?")
 _ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 
 
+@holding_the_gil()
 def read_texts(
     texts: list[tuple[str, str]], options: ReadOptions, typed: Outputs, notes: list[str]
 ) -> list[list[Outputs]]:
