@@ -1,8 +1,10 @@
 """Writes pictures to files in another thread, so that the window stays awake."""
 
+import io
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,28 +18,42 @@ Check = Callable[[float], None]  # reports the fraction done, and raises if the 
 _PALETTE_SAMPLES, _LAST_PICTURE_MS = 5, 1500
 
 
+def _begin(work: Callable[[], object], daemon: bool) -> Future[object]:
+    future: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=daemon).start()
+    return future
+
+
 def write(path: Path, encode: Callable[[BinaryIO, Check], object]) -> Chore[None]:
     """If the chore is closed first, the file is left as it was."""
-    cancelled, done = threading.Event(), [0.0]
+    cancelled, done, encoded = threading.Event(), [0.0], io.BytesIO()
 
     def check(fraction: float) -> None:
         done[0] = fraction
         if cancelled.is_set():
             raise CancelledError
 
-    def work(file: BinaryIO) -> None:
-        encode(file, check)
+    def store(file: BinaryIO) -> None:
+        file.write(encoded.getbuffer())
         check(1.0)
 
-    pool = ThreadPoolExecutor(1)
+    # One call of Pillow's can take seconds, so the process does not wait for the encoding to end. It does wait for
+    # the writing, which has a draft to remove. A thread pool would have it wait for both.
     try:
-        future = pool.submit(write_whole, path, work)
-        while not future.done():
-            yield done[0]
-        future.result()
+        for work, daemon in ((partial(encode, encoded, check), True), (partial(write_whole, path, store), False)):
+            future = _begin(work, daemon)
+            while not future.done():
+                yield done[0]
+            future.result()
     finally:
         cancelled.set()
-        pool.shutdown(wait=False)
 
 
 def _pillow(image: QImage) -> Image.Image:

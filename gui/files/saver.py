@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,7 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_RUNS
 from ulpscope.gpu.request import Inquiry
 from ulpscope.gpu.saving import whole_file
-from ulpscope.gpu.words import byte_size
+from ulpscope.gpu.words import byte_size, one_line
 from ulpscope.gui.kit.paths import ask_where_to_save
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ Kind = Literal["ulp", "npz", "md"]
 Sink = Generator[None, m.Piece | None, None]  # is sent the pieces, then None. Closing it leaves nothing behind
 _TITLES = {"ulp": "Save the results", "npz": "Export the arrays", "md": "Export the report"}
 _MOST_COPIED = 1 << 24  # bytes
+_GRACE_MS = 300  # for a save, once the window is closed: enough for a usual one, and all must end within a second
 
 
 def _into_file(path: Path) -> Sink:
@@ -55,6 +57,8 @@ class Saver(QObject):
         self._folder = Path()
         self._ticket = self._arrived = self._total = 0
         self._closing = False
+        self._grace = QTimer(self, singleShot=True)
+        self._grace.timeout.connect(window.close)
         window.engine.received.connect(self._receive)
         window.engine.ended.connect(lambda: self._fail("The engine ended first, so nothing was saved."))
 
@@ -112,12 +116,12 @@ class Saver(QObject):
             self._window.show_problem(str(error))
 
     def delays_closing(self) -> bool:
-        """The window closes once a save has arrived, or else when it is closed a second time."""
+        """A save gets a moment to arrive, and then the window is closed again."""
         if self.busy and not self._closing:
             self._closing = True
-            self._window.status.say("Closing once the file is saved. Close again to drop it.")
+            self._grace.start(_GRACE_MS)
             return True
-        self._drop()
+        self._fail(f"{self._path or 'The report'} was not saved: the window closed first.")
         return False
 
     def _receive(self, message: m.ToWindow) -> None:
@@ -148,15 +152,15 @@ class Saver(QObject):
         if path and path.suffix.lower() == ".ulp":
             window.preferences.add_recent((str(path),))
         if self._closing:
-            QTimer.singleShot(0, window, window.close)
+            self._grace.start(0)
 
     def _fail(self, problem: str) -> None:
-        if self.busy:
-            self._drop()
+        sink, self._sink = self._sink, None
+        if not sink:
+            return
+        with suppress(InputError):  # the draft's last bytes may not fit either
+            sink.close()
+        if self._closing:
+            print(f"ulpscope: {one_line(problem)}", file=sys.stderr)
+        else:
             self._window.show_problem(problem)
-
-    def _drop(self) -> None:
-        sink, self._sink, self._closing = self._sink, None, False
-        if sink:
-            with suppress(InputError):  # the draft's last bytes may not fit either
-                sink.close()

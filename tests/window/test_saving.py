@@ -15,6 +15,7 @@ import lab
 from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.recording.reading import open_recording
 from ulpscope.gui import launch
+from ulpscope.gui.files import saver
 from ulpscope.gui.window import Window
 
 CTRL, SHIFT = Qt.KeyboardModifier.ControlModifier, Qt.KeyboardModifier.ShiftModifier
@@ -70,7 +71,7 @@ def test_save_open_and_go_live(open_window, save_as, tmp_path):
     assert "recorded" not in window.banner.device.text() and not window.recording.isVisible()
 
 
-def test_a_recording_of_the_users_code_never_runs_it(open_window, cli, tmp_path):
+def test_a_recording_of_the_users_code_never_runs_it(open_window, cli, tmp_path, monkeypatch):
     (script := tmp_path / "code.py").write_text("def f():\n    return [1.5, 2.0]\n")
     assert cli("check --runs 2", f"{script}:f", "--save", tmp_path / "a.ulp")[0] == 0
     script.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n")
@@ -84,6 +85,7 @@ def test_a_recording_of_the_users_code_never_runs_it(open_window, cli, tmp_path)
     (tmp_path / "bad.ulp").write_bytes((tmp_path / "a.ulp").read_bytes()[:300])
     user.window.opener.open([str(tmp_path / "bad.ulp")])
     user.until(lambda: "bad.ulp is damaged" in user.problem)
+    monkeypatch.setattr(saver, "_GRACE_MS", 100_000)
     user.window.saver.save("ulp", tmp_path / "b.ulp")
     assert not user.window.close()  # until the file is there
     user.until(lambda: not user.window.isVisible())

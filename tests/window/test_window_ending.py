@@ -1,7 +1,10 @@
 """However the window is ended, and whatever it is doing, nothing of it is left."""
 
 import os
+import subprocess
+import sys
 
+import psutil
 import pytest
 
 import lab
@@ -43,3 +46,29 @@ def test_closing(qtbot, themed, tmp_path, job):
     added = [process for process in family(os.getpid(), tmp_path) if process not in before]
     window.close()
     assert len(added) > 2 and survivors(added) == []
+
+
+def test_closing_drops_a_save_that_does_not_come(open_window, tmp_path, capsys):
+    (path := tmp_path / "kept.ulp").write_text("earlier")
+    user = open_window(runs=1)
+    (engine := psutil.Process(user.window.engine.process.processId())).suspend()
+    user.window.saver.save("ulp", path)
+    assert any(tmp_path.glob("*.part"))
+    user.window.close()
+    user.until(lambda: not user.window.isVisible(), seconds=10)
+    assert survivors([engine]) == [] and list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
+    assert f"{path} was not saved" in capsys.readouterr().err
+
+
+def test_the_process_does_not_wait_for_a_picture_to_be_encoded(tmp_path):
+    (path := tmp_path / "kept.png").write_text("earlier")
+    script = f"""
+import conftest, pathlib, threading, time
+from ulpscope.gui.export.encoding import write
+begun = threading.Event()
+next(chore := write(pathlib.Path({str(path)!r}), lambda file, check: begun.set() or time.sleep(100)))
+begun.wait()
+chore.close()
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=lab.DATA.parent, timeout=40, check=True)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
