@@ -1,9 +1,12 @@
 """Launches each of the project's kernels at awkward sizes, for compute-sanitizer to watch. Prints their names.
 
-The argument is a workload, `summing`, or `exhibit` for the planted race.
+The arguments are keys of `SUBJECTS`, or `exhibit` for the planted race.
 """
 
+import itertools
 import sys
+from functools import partial
+from unittest import mock
 
 import conftest  # noqa: F401 (registers the package)
 import numpy as np
@@ -11,11 +14,19 @@ import numpy as np
 import lab
 from ulpscope.gpu import exact_sum, scatter_add
 from ulpscope.gpu.backends.choose import choose_backend
+from ulpscope.gpu.bench.jobs import Job
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.frames import make_frame
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import strategies_for
+from ulpscope.gpu.kernel_launch import FIXES, changed, read_launch
+from ulpscope.gpu.sources.kernel.fixing import Fix
+from ulpscope.gpu.sources.kernel.parsing import Source
+from ulpscope.gpu.sources.kernel.rig import ZERO
+from ulpscope.gpu.sources.kernel.runner import open_rig
+from ulpscope.gpu.sources.kernel.watching import TRACE, Watcher
 from ulpscope.gpu.work import finish
+from ulpscope.gpu.workloads import workloads
 
 SIZES = {
     "convolution": [{"image_size": 71, "image": "noise"}, {"image_size": 13, "layout": "per-output"}],
@@ -30,6 +41,9 @@ SIZES = {
 def exercise(workload, **options):
     study = lab.study(workload, "cuda", runs=2, loops=2, **options)
     next(study.scan(), None)
+    for output in study.trial.outputs:
+        if getattr(output, "can_count", False):
+            finish(output.count_adds())
     for pixels in (16, 512):
         view = m.View(pixels=(pixels, pixels), project=True, pinned=0)
         make_frame(m.Start(1, study.request), study, view, True, None)
@@ -52,20 +66,68 @@ def summing_kernels():
     import cupy
 
     rng = np.random.default_rng(0)
-    for dtype, count, size in (("f4", 2**22 + 3, 70_001), ("f4", 5003, 2**22 + 1), ("f8", 5003, 7), ("f2", 5003, 301)):
+    # Few terms; enough to be staged; cells enough to ask for the exponents' range; and enough of both for two passes.
+    sizes = (5003, 7), (2**22 + 3, 70_001), (5003, 2**22 + 1), (2**22 + 3, 2**22 + 1)
+    for dtype, (count, size) in itertools.product(("f2", "f4", "f8"), sizes):
         values = cupy.asarray(rng.standard_normal(count).astype(dtype))
         scatter_add(cupy.asarray(rng.integers(0, size, count)), values, size)
         exact_sum(values[1:])
 
 
+def watch_and_fix(launch, fixes=()):
+    """With no guard zones, in which an overrun would be valid."""
+    rig = open_rig(launch, source := Source(launch.source), guarded=False)
+    watcher = Watcher(rig, source)
+    watched = {item: watcher.watch(item) for item in watcher.accumulators}
+    for item in watched:
+        watcher.sight(item, TRACE, capacity=2, element=item.values.size - 1)  # too small a log for most
+    for name in fixes:
+        rig.launch = changed(launch, fix=name)
+        fix = Fix(rig, source, watched)
+        assert list(fix.adders) == ["near", "far"], fix.notes
+        fix.run(ZERO)
+
+
+def own_kernels():
+    launch = read_launch(str(lab.DATA / "two_sums.toml"))
+    for real in ("float", "double", "__half", "__nv_bfloat16"):
+        fixes = [name for name in FIXES[1:] if (real, name) != ("double", "wide")]
+        watch_and_fix(changed(launch, kernel=f"spread<{real}>"), fixes)
+    for name in ("convolution", "stamp", "compaction"):
+        launch = changed(read_launch(str(lab.MAIN.parent / "resources" / "examples" / f"{name}.toml")), time_limit=60)
+        watch_and_fix(launch.with_loops(2) if launch.loops else launch)
+
+
+def bench_kernels():
+    from ulpscope.gpu.bench import contests
+
+    with mock.patch.object(contests, "_torch", lambda: "Its kernels are not ours."):
+        for job in (Job("scatter", 13, 7, skewed=True), Job("sum", 7, dtype="float64"), Job("compaction", 13)):
+            list(contests.measure(choose_backend("cuda").gpu, job))
+
+
+def planted_race():
+    lab.study("compaction", "cuda", runs=1, size=256, strategy="shared-atomic", fault="racy-counter")
+
+
+SUBJECTS = {name: partial(workload_kernels, name) for name in workloads()}
+SUBJECTS |= {"summing": summing_kernels, "own-kernel": own_kernels, "bench": bench_kernels}
+
+
+def noting_names(launch, names):
+    def noted(device, code, name, *rest):
+        names.add(name)
+        launch(device, code, name, *rest)
+
+    return noted
+
+
 if __name__ == "__main__":
-    gpu = choose_backend("cuda").gpu
+    gpu, launched = choose_backend("cuda").gpu, set()
     gpu.allocate_exactly()
-    if sys.argv[1] == "summing":
-        summing_kernels()
-    elif sys.argv[1] == "exhibit":
-        lab.study("compaction", "cuda", runs=1, size=256, strategy="shared-atomic", fault="racy-counter")
-    else:
-        workload_kernels(sys.argv[1])
+    for method in ("launch", "launch_compiled"):  # on the class, since the public sums have a device of their own
+        setattr(type(gpu), method, noting_names(getattr(type(gpu), method), launched))
+    for subject in sys.argv[1:]:
+        (SUBJECTS | {"exhibit": planted_race})[subject]()
     gpu.wait()
-    print("launched:", *sorted({name for _, name in gpu._kernels}))
+    print("launched:", *sorted(launched))
