@@ -42,7 +42,7 @@ _TYPED = {
     "Runs axis": ("", "", 0),
     "Time limit": (30, 60),
 }
-_NONSENSE = ("-1", "<b>x</b>", "1e99", "nan", "½")
+_NONSENSE = ("-9e9", "<b>x</b>", "1e99", "nan", "½")  # not -1, which is a shape, an axis and a scale
 _SIZES = ((900, 560), (1280, 720), (1280, 720), (1100, 900), (1600, 960), (1920, 1080))
 _NEVER_CHOSEN = ("endless", "a file…")  # a kernel that cannot end, and a dialog that would wait for ever
 _SLOW = ("Presenter mode", "Light theme", "Reset layout and recent files", "Keys", "Copy the view")
