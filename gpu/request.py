@@ -92,3 +92,12 @@ class Inquiry:
         single = self.target or self.recording or self.launch_file
         names = [PurePath(name).name or name for name in ([single] if single else self.files)]
         return ", ".join(names if len(names) < 4 else [names[0], "...", names[-1]]) or "pasted text"
+
+
+def same_subject(a: Request | Inquiry | None, b: Request | Inquiry | None) -> bool:
+    """Whether they differ in their settings at most."""
+    if isinstance(a, Request) and isinstance(b, Request):
+        return a.experiment.workload == b.experiment.workload
+    if not (isinstance(a, Inquiry) and isinstance(b, Inquiry)):
+        return False
+    return (a.files, a.title) == (b.files, b.title) or bool(a.launch_file and a.launch_file == b.launch_file)

@@ -39,6 +39,10 @@ class Loops(QObject):
     def can_be_set(self) -> bool:
         return self._dial() is not None
 
+    @property
+    def total(self) -> int:
+        return dial[2] if (dial := self._dial()) else 1
+
     def set_total(self, total: int) -> None:
         if dial := self._dial():
             field, wanted = dial[0], -(-total // dial[1])

@@ -63,6 +63,15 @@ def sweep(window: "Window", loops: list[int]) -> Chore[None]:
             raise InputError("It stopped, since a setting was changed.")
 
 
+def sweep_and_return(window: "Window", loops: list[int]) -> Chore[None]:
+    """To the loops that the user had set, however it ends."""
+    before = window.loops.total
+    try:
+        yield from sweep(window, loops)
+    finally:
+        window.loops.set_total(before)
+
+
 def runs(window: "Window", count: int) -> Chore[None]:
     """New runs, or those that there are where there can be no more."""
     yield from _answer(window)

@@ -11,7 +11,7 @@ def advice(output: OutputReport) -> str:
     first = [finding.message.partition(". ")[2] for finding in output.findings[:1]]
     if output.correct and output.max_abs_error and output.basis == EXACT_ANSWER:
         first = ["What the error map shows is the one rounding to the dtype, half a ULP at most."]
-    others = [f"{finding.kind} in {finding.elements:,}" for finding in output.findings[1:]]
+    others = [f"{finding.kind} in {counted(finding.elements, 'element')}" for finding in output.findings[1:]]
     return " ".join([*first, *[f"Also: {', '.join(others)}."] * bool(others)])
 
 

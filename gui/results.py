@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QPushButton, QSplitter, QStackedWidget, QTabWidget
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.engine.messages import Frame, View
 from ulpscope.gpu.tour import Focus
-from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, holding, row, short
+from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, holding, offer_tabs, row, short
 from ulpscope.gui.maps.axes import AxisBar
 from ulpscope.gui.maps.map_grid import EVERY_MAP, MapGrid
 from ulpscope.gui.maps.run_strip import RunStrip
@@ -236,8 +236,7 @@ class Results(QSplitter):
         offered = (has_terms, bool(frame.series), has_terms, has_terms or bool(frame.inquiry and frame.inquiry.kernel))
         if offered != tuple(map(self.tabs.isTabVisible, range(len(offered)))):
             keep = self.tabs.currentIndex()
-            for number, shown in enumerate(offered):
-                self.tabs.setTabVisible(number, shown)
+            offer_tabs(self.tabs, offered)
             if self.focus and self.focus.page:
                 keep = list(self.pages).index(self.focus.page)
             if any(offered):

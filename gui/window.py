@@ -149,7 +149,10 @@ class Window(QMainWindow):
             panel.shared.addWidget(self.recording)
             panel.shared.addWidget(self.outputs)
             panel.shared.addWidget(self.buttons)
-        self.sidebar.setCurrentWidget(panel)
+        if self.sidebar.currentWidget() is not panel:
+            self.sidebar.setCurrentWidget(panel)
+            if inquiry:  # or Qt would choose the button that was last pressed there, which closes it all
+                self.results.strip.setFocus()
 
     def clear_problem(self) -> None:
         self.problem = ""

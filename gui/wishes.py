@@ -8,18 +8,10 @@ from PySide6.QtCore import QObject
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_request
-from ulpscope.gpu.request import Inquiry, Request
+from ulpscope.gpu.request import Inquiry, Request, same_subject
 
 if TYPE_CHECKING:
     from ulpscope.gui.window import Window
-
-
-def _same_subject(a: Request | Inquiry, b: Request | Inquiry) -> bool:
-    if isinstance(a, Request) and isinstance(b, Request):
-        return a.experiment.workload == b.experiment.workload
-    if not (isinstance(a, Inquiry) and isinstance(b, Inquiry)):
-        return False
-    return (a.files, a.title) == (b.files, b.title) or bool(a.launch_file and a.launch_file == b.launch_file)
 
 
 class Wishes(QObject):
@@ -64,7 +56,7 @@ class Wishes(QObject):
         """With a recording of the subject, that is shown in place of running it."""
         window = self._window
         before, window.subject, self.refused = window.subject, subject, False
-        if not _same_subject(before, subject):
+        if not same_subject(before, subject):
             window.results.start_afresh()
             window.subject = subject = replace(subject, tolerance_ulps=None)
         if isinstance(subject, Request):

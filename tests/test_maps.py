@@ -3,12 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import lab
 from ulpscope.gpu.analysis.layers import Layer, Mark, Quantity
 from ulpscope.gpu.analysis.picture import SHADES
+from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.analysis.shrinking import ShrunkOnHost
 from ulpscope.gpu.engine.frames import make_map
-from ulpscope.gpu.engine.messages import View
+from ulpscope.gpu.engine.messages import Start, View
 from ulpscope.gpu.engine.plane import Plane
+from ulpscope.gpu.inquiry import make_inquiry
 
 
 def shrink(values, scale="signed", marks=None, before=None, **view):
@@ -57,3 +60,38 @@ def test_a_map_whose_parts_do_not_fit_is_refused():
     for change in ({"shades": shown.shades[1:]}, {"values_at": (1, 0)}, {"frontier": 3}, {"legend": {99: ""}}):
         with pytest.raises(ValueError, match="do not fit"):
             replace(shown, **change)
+
+
+def test_colour_limits_start_afresh_with_other_work(tmp_path):
+    def inquiry(name, size):
+        np.save(tmp_path / name, np.linspace(0, size, 20))
+        return make_inquiry([str(tmp_path / name)] * 2)
+
+    engine = lab.Engine(inquiry("large.npy", 10))
+    engine.ask(Start.of(2, inquiry("small.npy", 8)))
+    assert engine.frame.maps[0].scale.high == 8
+
+
+@pytest.mark.parametrize("loops", [1, 4, 1000])
+def test_the_frontier_counts_overflow_as_passed(backend, loops):
+    engine = lab.Engine(lab.request("convolution", backend, dtype="float16", loops=loops, runs=2))
+    frame = engine.look(pinned=783, pixels=(2000, 2000))
+    shown = frame.maps[3]
+    overflows = shown.shades.ravel() == SHADES + Mark.INFINITE
+    sums = np.lib.stride_tricks.sliding_window_view(np.arange(1024).reshape(32, 32), (5, 5)).sum(axis=(2, 3)).ravel()
+    clear = overflows & (np.abs(sums * loops / 65520 - 1) > 0.05)  # rounding on the way decides the rest
+    passed = np.unpackbits(shown.passed, count=784).astype(bool)
+    assert clear.sum() > 100 and np.array_equal(passed[clear], sums[clear] * loops > 65520)
+    assert shown.values[27, 27] == 3 and frame.pinned.facts["first loss"] == "overflows first"
+
+
+def test_a_map_of_one_run_does_not_speak_for_the_others(tmp_path):
+    for name, last in (("a", 3.0), ("b", 2.0), ("reference", 2.0)):
+        np.save(tmp_path / name, [1.0, last])
+    a, b, reference = map(str, sorted(tmp_path.iterdir()))
+    frame = lab.Engine(make_inquiry([a, b], reference=reference)).frame
+    assert frame.maps[1].note == "in run 2, equal to the reference"
+
+
+def test_counts_have_whole_ticks():
+    assert Scale("count", 0, 3).ticks() == [3, 0, 0] and 2 in Scale("count", 0, 4).ticks()

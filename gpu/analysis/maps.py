@@ -23,6 +23,11 @@ def _empty(title: str, note: str) -> Layer:
     return Layer(title, Quantity.NOTHING, "size", notes=_if_zero(note))
 
 
+def _of_run(output: Output, choice: Choice, note: str) -> str:
+    """The findings are of all the runs, and may say otherwise."""
+    return f"in run {choice.number:,}, {note}" if output.stats.varies else note
+
+
 def _identical(output: Output) -> dict[Mark, str]:
     if output.stats.varies:
         return _if_zero("only the sign of zero differs")
@@ -42,8 +47,8 @@ def _two_runs(output: Output, pair: tuple[int, int]) -> Layer:
 def _error(output: Output, choice: Choice, quantity: Quantity, unit: str) -> Layer:
     """With nothing to judge against, from run 1."""
     title, note = {
-        EXACT_ANSWER: ("Error", "every element is exact"),
-        REFERENCE: ("Error against the reference", "equal to the reference"),
+        EXACT_ANSWER: ("Error", _of_run(output, choice, "every element is exact")),
+        REFERENCE: ("Error against the reference", _of_run(output, choice, "equal to the reference")),
         None: ("Difference from run 1", "this is run 1" if choice.number == 1 else "equal to run 1"),
     }[output.basis]
     if quantity is Quantity.CORRECT_BITS:
@@ -106,7 +111,7 @@ def _number_panels(output: Output, choice: Choice) -> list[Panel]:
 
 
 def _slot_panels(output: SlotsOutput, choice: Choice) -> list[Panel]:
-    stable = _if_zero("the stable order")
+    stable = _if_zero(_of_run(output, choice, "the stable order"))
     return [
         {"thread": lambda: Layer(f"Who landed here, run {choice.number:,}", Quantity.THREAD, "result", "thread")},
         {"warp": lambda: Layer("Coloured by warp", Quantity.WARP, "category", "warp")},

@@ -55,7 +55,8 @@ def _loops(output: SumOutput, quantity: Quantity) -> Measured:
     marks = np.where(loops == NEVER, np.where(scan.unlimited, Mark.UNLIMITED, Mark.UNSEEN), Mark.ORDINARY)
     marks[loops == 0] = Mark.ZERO
     if quantity is Quantity.FIRST_LOSS:
-        marks[(loops == NEVER) & (scan.overflow <= (scan.scanned_loops or output.loops))] = Mark.INFINITE
+        overflows = (loops == NEVER) & (scan.overflow <= (scan.scanned_loops or output.loops))
+        marks[overflows], loops = Mark.INFINITE, np.where(overflows, scan.overflow, loops)
     return loops.astype(np.float64), marks.astype(np.uint8)
 
 

@@ -82,9 +82,10 @@ def _limits(output: SumOutput, element: int) -> dict[str, str]:
             return otherwise if count == NEVER else counted(int(count), "loop")
 
         facts["guaranteed"] = "none" if scan.unproved else loops(scan.guaranteed[element], "unlimited")
-        facts["first loss"] = loops(output.first_loss()[element], unseen)
+        overflows = scan.overflow[element] < NEVER
+        facts["first loss"] = loops(output.first_loss()[element], "overflows first" if overflows else unseen)
         facts["stalls"] = loops(scan.stall[element], unseen)
-        if scan.overflow[element] < NEVER:
+        if overflows:
             facts["overflows"] = loops(scan.overflow[element], unseen)
     return facts
 
@@ -130,7 +131,7 @@ def _histogram(output: Output, element: int) -> Histogram:
 
 
 def place_of(element: int, shape: tuple[int, ...]) -> str:
-    return f"[{', '.join(str(int(part)) for part in np.unravel_index(element, shape))}]"
+    return f"[{', '.join(str(int(part)) for part in np.unravel_index(element, shape))}]" if shape else "scalar"
 
 
 def read_element(output: Output, choice: Choice, element: int) -> Reading:
@@ -144,8 +145,10 @@ def read_element(output: Output, choice: Choice, element: int) -> Reading:
         rounded = run.answer.rounded[element : element + 1]
         if rounded != value:
             wrong_bits = int((fmt.patterns(value) ^ fmt.patterns(rounded))[0])
-        if full_digits(as_number(rounded)) != numbers["exact"] and fmt.is_float:
-            facts["rounded"] = full_digits(as_number(rounded))
+        nearest = full_digits(as_number(rounded))
+        if fmt.is_float and (nearest != numbers["exact"] or output.basis != REFERENCE):
+            beyond = np.isinf(rounded[0]) and nearest != numbers["exact"]
+            facts["rounded"] = nearest + ": beyond the range" * bool(beyond)
     if output.basis == REFERENCE:
         numbers = {REFERENCE if name == "exact" else name: text for name, text in numbers.items()}
     if not output.basis:

@@ -89,5 +89,6 @@ class Scale:
             decades = range(math.ceil(math.log10(self.low)), math.floor(math.log10(self.high)) + 1)
             return [self.high, self.low, *(10.0**decade for decade in decades)]
         inner = [self.high / part for part in ((10, 100, 1000) if self.kind in SOFT else (2,))]
+        inner = [size for size in inner if self.kind != "count" or size % 1 == 0]
         signs = (1, -1) if self.low < 0 else (1,)
         return [self.high, self.low, 0.0, *(sign * size for size in inner for sign in signs)]

@@ -82,7 +82,7 @@ class ShrunkOnHost(Shrunk):
         passed = np.zeros(0, bool)
         if frontier is not None:
             reached = values < frontier if self._layer.quantity is Quantity.GUARANTEED else values <= frontier
-            passed = reached & ((marks == Mark.ORDINARY) | (marks == Mark.ZERO))
+            passed = reached & np.isin(marks, (Mark.ORDINARY, Mark.ZERO, Mark.INFINITE))
         return np.where(self._real, shades, OUTSIDE).astype(np.uint8), picks, np.packbits(passed)
 
     def values(self) -> Array:

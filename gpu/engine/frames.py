@@ -15,6 +15,7 @@ from ulpscope.gpu.analysis.shrinking import Shrunk, ShrunkOnHost
 from ulpscope.gpu.engine.messages import Curve, Frame, Series, Start, View
 from ulpscope.gpu.engine.plane import Plane
 from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.request import same_subject
 from ulpscope.gpu.resident.output import ResidentOutput
 from ulpscope.gpu.work import Progress
 
@@ -74,13 +75,19 @@ def make_map(layer: Layer, shrunk: Shrunk, plane: Plane, mode: str, modes: tuple
     )
 
 
+def _continues(before: Frame, start: Start, output: Output) -> bool:
+    earlier = before.report.outputs[before.output]
+    alike = (before.output, earlier.dtype, earlier.basis) == (output.name, output.format.name, output.basis)
+    return alike and same_subject(before.request or before.inquiry, start.request or start.inquiry)
+
+
 def make_frame(
     start: Start,
     subject: Investigation,
     view: View,
     complete: bool,
     unfinished: SumOutput | None,
-    before: Frame | None = None,  # whose colour limits are kept, where they still fit
+    before: Frame | None = None,  # whose colour limits are kept, for like results that still fit them
 ) -> Frame:
     output, report, sums = unfinished or shown_output(subject, view), subject.report(), subject.sums
     if unfinished and sums:
@@ -89,6 +96,7 @@ def make_frame(
         headline = f"{reached}, {counts.wrong:,} of {output.size:,} elements are wrong."
         report = replace(report, outputs={output.name: replace(counts, headline=headline)})
     plane, choice = Plane(output.shape, view), _choice(output, view)
+    before = before if before and _continues(before, start, output) else None
     maps, series = [], []
     for number, (panel, wanted) in enumerate(zip(panels(output, choice), view.modes, strict=True)):
         mode = wanted if wanted in panel else next(iter(panel))

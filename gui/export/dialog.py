@@ -123,8 +123,10 @@ class ExportDialog(QDialog):
         if kind == SWEEP:
             low = parse_whole("From loops", self.first.value(), 1, MAX_TOTAL_LOOPS - 1)
             high = parse_whole("To loops", self.last.value(), low + 1, MAX_TOTAL_LOOPS)
-            moves = motion.sweep(window, motion.sweep_loops(low, high, count))
+            moves = motion.sweep_and_return(window, motion.sweep_loops(low, high, count))
         return pictures.animation(window, part, size, moves, path) if (path := self._ask(".gif")) else None
 
     def _ask(self, suffix: str) -> Path | None:
-        return ask_where_to_save(self, "Save the picture", Path(f"ulpscope{suffix}"))
+        path = ask_where_to_save(self, "Save the picture", Path(f"ulpscope{suffix}"))
+        self.activateWindow()  # some window managers give the keys to nobody, and Esc must cancel
+        return path

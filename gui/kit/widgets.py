@@ -15,7 +15,12 @@ from PySide6.QtWidgets import (
     QLayout,
     QScrollArea,
     QSizePolicy,
+    QStyle,
     QStyledItemDelegate,
+    QStyleOptionComboBox,
+    QStylePainter,
+    QTabBar,
+    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
@@ -119,6 +124,13 @@ def set_role(widget: QWidget, role: str) -> None:
         widget.updateGeometry()
 
 
+def offer_tabs(tabs: QTabBar | QTabWidget, offered: Iterable[bool]) -> None:
+    """A call that changes nothing makes Qt forget the layout that an earlier one needs, so none is made."""
+    for number, visible in enumerate(offered):
+        if tabs.isTabVisible(number) != visible:
+            tabs.setTabVisible(number, visible)
+
+
 class Chooser(QComboBox):
     """Connect to `activated`, which only the user's choices send."""
 
@@ -145,6 +157,17 @@ class Chooser(QComboBox):
         self.view().ensurePolished()  # or it would be measured in another type
         self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + px(16))
         super().showPopup()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        """Qt would cut a long choice in the middle of a letter."""
+        option, box = QStyleOptionComboBox(), QStyle.ComplexControl.CC_ComboBox
+        self.initStyleOption(option)
+        room = self.style().subControlRect(box, option, QStyle.SubControl.SC_ComboBoxEditField, self).width()
+        if self.fontMetrics().horizontalAdvance(option.currentText) > room:
+            option.currentText = self.fontMetrics().elidedText(option.currentText, Qt.TextElideMode.ElideRight, room)
+        with (painter := QStylePainter(self)):
+            painter.drawComplexControl(box, option)
+            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
 def _filled(layout: QBoxLayout, items: Iterable[Item], margin: int, spacing: int) -> QBoxLayout:

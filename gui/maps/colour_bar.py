@@ -17,6 +17,7 @@ from ulpscope.gui.maps.colours import MARKS, colour_table, mark_colour
 
 KEY_WIDTH, _BAR, _LINE, _SHORTEST_RAMP = 104, 11, 16, 34  # pixels
 _TEXT_LEFT = _BAR + 7
+RAMP_WIDTH = 74  # with its numbers, where the swatches stand beside it
 
 
 @lru_cache(16)
@@ -33,10 +34,17 @@ class ColourBar(QWidget):
         self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         self._shown: Map | None = None
         self._drawn: object = None
+        self._abreast = False
         follow_theme(self._restyle)
 
     def _restyle(self) -> None:
-        self.setFixedWidth(px(KEY_WIDTH))
+        self.setFixedWidth(px(KEY_WIDTH + RAMP_WIDTH * self._abreast))
+
+    def set_abreast(self, abreast: bool) -> None:
+        """Put the swatches beside the ramp, for a key too low to have them all below it."""
+        if abreast != self._abreast:
+            self._abreast = abreast
+            self._restyle()
 
     def show_key(self, shown: Map) -> None:
         self._shown = shown
@@ -51,13 +59,17 @@ class ColourBar(QWidget):
                 return
             scale = shown.scale
             has_ramp, top = Mark.ORDINARY in shown.legend, 24 if shown.unit else 7
-            bottom = self._paint_swatches(painter, shown, (top + _SHORTEST_RAMP + 12) * has_ramp)
+            if self._abreast and has_ramp:
+                self._paint_swatches(painter, shown, RAMP_WIDTH, top - 10)
+                bottom = self.height() / THEME.scale + 5
+            else:
+                bottom = self._paint_swatches(painter, shown, 0, (top + _SHORTEST_RAMP + 12) * has_ramp)
             if has_ramp:
                 painter.setPen(QColor(THEME.muted))
                 painter.drawText(0, 11, "a hue per " + shown.unit if scale.kind == "category" else shown.unit)
                 self._paint_ramp(painter, scale, QRectF(0, top, _BAR, bottom - top - 12))
 
-    def _paint_swatches(self, painter: QPainter, shown: Map, ceiling: int) -> float:
+    def _paint_swatches(self, painter: QPainter, shown: Map, left: int, ceiling: int) -> float:
         """From the bottom up, as many as fit, the gravest first. Returns the top of the last."""
         entries: list[tuple[QColor | None, str]] = [
             (mark_colour(Mark(mark), THEME.name), words or MARKS[Mark(mark)][1])
@@ -70,18 +82,18 @@ class ColourBar(QWidget):
             entries.append((None, f"now: {brief(shown.frontier)}"))
         top = self.height() / THEME.scale
         for colour, words in entries:
-            room, flags = QRectF(_TEXT_LEFT, 0, KEY_WIDTH - _TEXT_LEFT, 99), Qt.TextFlag.TextWordWrap
+            room, flags = QRectF(left + _TEXT_LEFT, 0, KEY_WIDTH - _TEXT_LEFT, 99), Qt.TextFlag.TextWordWrap
             if top - (height := painter.boundingRect(room, flags, words).height() + 3) < ceiling:
                 break
             top -= height
             if colour:
                 painter.setPen(QColor(THEME.faint))
                 painter.setBrush(colour)
-                painter.drawRect(QRectF(0, top + 1, _BAR - 1, _BAR - 1))
+                painter.drawRect(QRectF(left, top + 1, _BAR - 1, _BAR - 1))
             else:
                 for ink, width in (("#303640", 4), ("white", 2)):
                     painter.setPen(QPen(QColor(ink), width))
-                    painter.drawLine(QPointF(2, top + 7), QPointF(_BAR - 1, top + 7))
+                    painter.drawLine(QPointF(left + 2, top + 7), QPointF(left + _BAR - 1, top + 7))
             painter.setPen(QColor(THEME.muted))
             painter.drawText(room.translated(0, top), flags, words)
         return top

@@ -14,13 +14,14 @@ from ulpscope.gpu.words import brief
 from ulpscope.gui.kit.fields import Entry
 from ulpscope.gui.kit.theme import follow_theme, px
 from ulpscope.gui.kit.widgets import Card, Chooser, ElidedLabel, column, explained, holding, label, row
-from ulpscope.gui.maps.colour_bar import KEY_WIDTH, ColourBar
+from ulpscope.gui.maps.colour_bar import KEY_WIDTH, RAMP_WIDTH, ColourBar
 from ulpscope.gui.maps.heatmap import Cell, Heatmap
 from ulpscope.gui.panels.histogram import HistogramView
 
 EVERY_MAP = tuple(range(PANELS))
 _MARGIN = 0.012  # of the plane, so that a pin at the edge is seen whole
-_GAP, _HEADER, _SMALLEST_MAP = 8, 26, 100  # pixels
+_GAP, _HEADER, _LOW_PANEL = 8, 26, 230  # pixels
+_SMALLEST_MAP, _SMALLEST_IN_A_ROW = 72, 150  # pixels; four in a row need the room for their titles
 _NEEDS_SAYING = (FIRST_LOSS, "guaranteed", "stall or overflow")  # modes that neither title nor key names
 _FEWEST_CELLS, _MOST_PLANES = 1.5, 4  # the limits of zooming
 
@@ -53,7 +54,9 @@ class MapPanel(Card):
     def _centre(self) -> None:
         """On a slide the key stays beside its map. Elsewhere the spare width is for zooming."""
         wanted = (self.height() - px(_HEADER) - 22) * self._aspect + px(KEY_WIDTH) + 24
-        spare = max(int(self.width() - wanted), 0) * self.bare
+        abreast = self.height() < px(_LOW_PANEL) and self.width() - wanted >= px(RAMP_WIDTH) - 8
+        self.key.set_abreast(abreast)
+        spare = max(int(self.width() - wanted - px(RAMP_WIDTH) * abreast), 0) * self.bare
         left = min(spare // 2 + px(24) * bool(spare), spare)  # the key's words seldom fill its width
         if (margins := QMargins(left, 0, spare - left, 0)) != self._body.contentsMargins():
             self._body.setContentsMargins(margins)
@@ -149,7 +152,8 @@ class MapGrid(QWidget):
             return min(across - px(KEY_WIDTH) - 32, down - px(_HEADER) - 30)
 
         def best(count: int) -> int:
-            return max((n for n in range(1, count + 1) if count % n == 0), key=partial(side, count))
+            most = count if count < PANELS or side(count, count) >= px(_SMALLEST_IN_A_ROW) else 2
+            return max((n for n in range(1, most + 1) if count % n == 0), key=partial(side, count))
 
         cramped = self._wanted == EVERY_MAP and side(PANELS, best(PANELS)) < px(_SMALLEST_MAP)
         self._placed = (1, 2) if cramped else self._wanted

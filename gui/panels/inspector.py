@@ -9,12 +9,12 @@ from PySide6.QtWidgets import QLabel, QTabBar, QWidget
 
 from ulpscope.gpu.analysis.reading import Reading
 from ulpscope.gui.kit.pacer import Pacer
-from ulpscope.gui.kit.theme import follow_theme, px
-from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, label, row
+from ulpscope.gui.kit.theme import THEME, follow_theme, px
+from ulpscope.gui.kit.widgets import Card, ElidedLabel, column, explained, label, offer_tabs, row
 from ulpscope.gui.panels.bits import Bits
 from ulpscope.gui.panels.histogram import HistogramView
 
-_WIDTH, _NAME, _LINE, _HEADER, _TABS, _HISTOGRAM = 304, 96, 15, 62, 36, 150  # pixels
+_WIDTH, _NAME, _LINE, _HEADER, _TABS, _HISTOGRAM = 304, 96, 15, 62, 36, 130  # pixels
 _BITS = 2  # its place among the parts
 _REST = 0.15  # seconds between changes; digits that change any faster cannot be read
 
@@ -79,6 +79,8 @@ class Inspector(Card):
         )
         self._body.insertWidget(0, self.tabs)
         self._fitted: object = None
+        self._about: object = None
+        self._tallest: list[int] = []  # each part, for as long as the element and the room have stayed the same
         follow_theme(self._restyle)
 
     def _restyle(self) -> None:
@@ -120,6 +122,16 @@ class Inspector(Card):
         tables = [table.maximumHeight() + 6 if table.written else 0 for table in self._tables]
         heights = [*tables, self.bits.minimumHeight() + 8, px(_HISTOGRAM + 8) * self._with_histogram]
         room = self.height() - px(_HEADER)
+        # Digits wrap and unwrap as the loops change. The parts must not come and go with them.
+        about = (
+            self._reading and (self._reading.element, self._reading.width),
+            room,
+            THEME.scale,
+            [*map(bool, heights)],
+        )
+        if about == self._about:
+            heights = list(map(max, heights, self._tallest))
+        self._about, self._tallest = about, heights
         state = (bool(self._reading), heights, room, self._chosen)
         if state == self._fitted:
             return
@@ -131,12 +143,12 @@ class Inspector(Card):
         self.tabs.blockSignals(True)
         self._body.removeWidget(self.tabs)
         self._body.insertWidget(fixed, self.tabs)
+        offer_tabs(self.tabs, (number in offered for number in range(len(self._parts))))
         for number, part in enumerate(self._parts):
-            self.tabs.setTabVisible(number, number in offered)
             part.setVisible(bool(self._reading and heights[number] and (number < fixed or number == chosen)))
         self.tabs.setCurrentIndex(chosen)
         self.tabs.blockSignals(False)
         self.tabs.setVisible(bool(self._reading and offered))
         self._hint.setVisible(not self._reading)
         spare = room - sum(heights[: min(fixed, 3)]) - px(_TABS) * bool(offered)
-        self.histogram.setFixedHeight(min(max(spare - 8, px(_HISTOGRAM - 20)), px(200)))
+        self.histogram.setFixedHeight(min(max(spare - 8, px(_HISTOGRAM)), px(200)))

@@ -20,7 +20,8 @@ struct Layer {
         const i64 loops = quantity == QUANTITY_FIRST_LOSS ? scan.first_loss_with(runs, e)
                         : quantity == QUANTITY_GUARANTEED ? scan.guaranteed[e] : min(scan.stall[e], scan.overflow[e]);
         if (loops < NEVER) return marked(loops);
-        if (quantity == QUANTITY_FIRST_LOSS && scan.overflow[e] <= scanned_loops) return {double(loops), MARK_INFINITE};
+        if (quantity == QUANTITY_FIRST_LOSS && scan.overflow[e] <= scanned_loops)
+            return {double(scan.overflow[e]), MARK_INFINITE};
         return {double(loops), scan.unlimited(e) ? MARK_UNLIMITED : MARK_UNSEEN};
     }
 
@@ -135,7 +136,8 @@ extern "C" __global__ void shade_cells(Cells cells, Scale scale, i64 passed, i64
         const double value = cells.values[cell];
         bytes[cell] = mark == OUTSIDE ? OUTSIDE : SHADES + mark;
         if (mark == MARK_ORDINARY) bytes[cell] = int(scale.position(value) * (SHADES - 1) + 0.49);
-        bytes[count + cell] = (mark == MARK_ORDINARY || mark == MARK_ZERO) && value <= double(passed);
+        const bool counted = mark == MARK_ORDINARY || mark == MARK_ZERO || mark == MARK_INFINITE;
+        bytes[count + cell] = counted && value <= double(passed);
         for (int k = 0; k < pick_bytes; ++k) bytes[2 * count + cell * pick_bytes + k] = cells.picks[cell] >> 8 * k;
     }
 }
