@@ -67,6 +67,10 @@ def _dispatch(words: list[str]) -> int:
             from ulpscope.gpu.sources.function import serve_calls
 
             serve_calls()
+        case "outline":
+            from ulpscope.gpu.sources.kernel.outline import serve_outline
+
+            serve_outline()
         case "kernel":
             from ulpscope.gpu.sources.kernel.runner import run_once, serve_kernel
 

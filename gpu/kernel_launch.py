@@ -13,13 +13,14 @@ from msgspec.structs import replace
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.saving import write_whole
+from ulpscope.gpu.toml_text import MOST_BYTES, parse_toml
 
 VERSION = 1
 ROLES = ("input", "accumulator", "output", "scratch")
 FIXES = ("none", "wide", "fixed", "exact")
 GENERATED = ("zeros", "ones", "ramp", "uniform", "normal")
 SWITCHES = ("fma", "fast_math", "flush_to_zero")
-_MOST_FILE_BYTES = 1 << 20
+MOST_ARGUMENTS, MOST_SOURCE_BYTES = 128, 8 << 20
 
 Side = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Extent = Annotated[tuple[Side, ...], Meta(min_length=1, max_length=3)]
@@ -104,6 +105,8 @@ def checked(fields: object, what: str) -> KernelLaunch:
         raise InputError(f"{what}: {cause}.") from error
     if math.prod(launch.block) > 1024 or max(launch.grid[1:], default=1) > 65_535:
         raise InputError(f"{what}: a block has at most 1,024 threads, and a grid's y and z are at most 65,535.")
+    if len(launch.arguments) > MOST_ARGUMENTS:
+        raise InputError(f"{what}: a kernel can have at most {MOST_ARGUMENTS} arguments.")
     names = [item.name for item in launch.arguments]
     for item in launch.arguments:
         if (item.value is None) == (item.role is None) or names.count(item.name) > 1:
@@ -127,10 +130,10 @@ def read_launch(path: str) -> KernelLaunch:
     try:
         if not Path(path).is_file():
             raise FileNotFoundError("it does not exist, or is not a file")
-        if Path(path).stat().st_size > _MOST_FILE_BYTES:
-            raise ValueError(f"the most is {_MOST_FILE_BYTES:,} bytes")
-        fields = msgspec.toml.decode(Path(path).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        if Path(path).stat().st_size > MOST_BYTES:
+            raise ValueError(f"the most is {MOST_BYTES:,} bytes")
+        fields = parse_toml(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as a launch file: {error}.") from error
     return checked(fields, path).with_paths(lambda name: os.path.normpath(Path(path).absolute().parent / name))
 

@@ -1,7 +1,6 @@
 """Reads a tour: a TOML file of steps, each an experiment with a caption. Reading one runs nothing."""
 
 import re
-import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,10 +14,11 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import MAX_TOTAL_LOOPS, make_experiment, make_request, parameters_for, strategies_for
 from ulpscope.gpu.parameters import Value, parse_whole
 from ulpscope.gpu.request import DEFAULT_RUNS, Experiment, Request
+from ulpscope.gpu.toml_text import MOST_BYTES, parse_toml
 
 VERSION = 1
 BUILT_IN = Path(resources.path("tour/tour.toml"))
-_MOST_BYTES, _MOST_STEPS = 200_000, 100
+_MOST_STEPS = 100
 
 # What `show` can name. A map's name gives its place among the four, and its mode.
 MAPS = {
@@ -124,7 +124,7 @@ def is_tour(name: str) -> bool:
     with suppress(OSError, ValueError):
         if name.lower().endswith(".toml") and Path(name).is_file():
             with Path(name).open("rb") as file:
-                start = file.read(_MOST_BYTES).removeprefix(b"\xef\xbb\xbf")
+                start = file.read(MOST_BYTES).removeprefix(b"\xef\xbb\xbf")
             return bool(re.search(rb"^[ \t]*(tour[ \t]*=|\[\[step\]\])", start, re.MULTILINE))
     return False
 
@@ -134,8 +134,8 @@ def read_tour(path: Path) -> Tour:
         if not path.is_file():
             raise InputError("there is no such file.")
         with path.open("rb") as file:
-            if len(contents := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
-                raise InputError(f"a tour has at most {_MOST_BYTES:,} bytes.")
+            if len(contents := file.read(MOST_BYTES + 1)) > MOST_BYTES:
+                raise InputError(f"a tour has at most {MOST_BYTES:,} bytes.")
         return parse_tour(contents.decode("utf-8-sig"), path)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -147,8 +147,8 @@ def read_tour(path: Path) -> Tour:
 
 def parse_tour(text: str, path: Path) -> Tour:
     try:
-        document = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
+        document = parse_toml(text)
+    except ValueError as error:
         raise InputError(f"this is not TOML: {error}.") from error
     if type(version := document.get("tour")) is not int or version < 1:
         raise InputError(f"a tour begins with the line `tour = {VERSION}`.")

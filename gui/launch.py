@@ -1,12 +1,15 @@
 """Opens the window. Qt is imported only here and below, once it is known that it can start."""
 
 import os
-from contextlib import nullcontext
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import TracebackType
 from typing import TYPE_CHECKING
 
-from ulpscope.gpu.errors import InputError, UlpscopeError
+from ulpscope.gpu.errors import NO_MEMORY, InputError, UlpscopeError
 from ulpscope.gpu.interrupts import temporary
 from ulpscope.gpu.remote import Remote
 from ulpscope.gpu.request import Inquiry, Request
@@ -55,7 +58,8 @@ def _save_when_complete(application: "QApplication", window: "Window", path: Pat
     def complete() -> bool:
         frame = window.frame
         current = frame and frame.number == window.engine.number and frame.view == window.results.view
-        return bool(frame and current and frame.complete and not window.presenter.resized.isActive())
+        waiting = window.presenter.resized.isActive() or window.opener.reader.running
+        return bool(frame and current and frame.complete and not waiting)
 
     def check() -> None:
         nonlocal settled
@@ -87,6 +91,21 @@ def _quit_at_first_maps(application: "QApplication", window: "Window") -> None:
         application.exit()
 
     window.frame_shown.connect(painted)
+
+
+@contextmanager
+def reporting_lack_of_memory(window: "Window") -> Iterator[None]:
+    """Any slot may run out. Qt hands what a slot raises to the hook, and goes on."""
+    earlier = sys.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        window.show_problem(NO_MEMORY) if isinstance(error, MemoryError) else earlier(kind, error, trace)
+
+    sys.excepthook = hook
+    try:
+        yield
+    finally:
+        sys.excepthook = earlier
 
 
 def view(subject: Request | Inquiry, manner: Manner, tour: Tour | None = None, step: int = 0) -> int:
@@ -128,9 +147,10 @@ def _show(subject: Request | Inquiry, manner: Manner, tour: Tour | None, step: i
     window.show()
     window.presenter.present(manner.present, full_screen=not screenshot)
     try:
-        if screenshot:
-            _save_when_complete(application, window, screenshot)
-        else:
-            application.exec()
+        with reporting_lack_of_memory(window):
+            if screenshot:
+                _save_when_complete(application, window, screenshot)
+            else:
+                application.exec()
     finally:
         window.close()

@@ -123,6 +123,7 @@ class Window(QMainWindow):
         self.results.board.strategy_wished.connect(self.controls.choose_strategy)
         self.results.remarked.connect(self.status.say)
         self.own.kernel.edit.clicked.connect(lambda: self.opener.edit_launch(self.own.shown))
+        self.opener.remarked.connect(self.status.say)
         self.opener.refused.connect(self.show_problem)
         self.opener.tour_opened.connect(self.guide.begin)
         self.opener.paths_opened.connect(self.preferences.add_recent)

@@ -44,8 +44,14 @@ REFUSED = {
     "compare huge.csv": "The text of huge.csv will not fit",
     "compare huge.bin --dtype float32 --save huge.ulp": "will not fit",
     "compare huge.bin --dtype int8 --runs-axis 0": "100,000",
-    "compare deep.npy": "impossible shape",
-    "check huge.toml": "1,048,576 bytes",
+    "compare deep.npy": "at most 32 dimensions",
+    "check huge.toml": "200,000 bytes",
+    "check wide.toml": "at most 128 arguments",
+    "check dotted.toml": "too many parts",
+    "tour dotted.toml": "too many parts",
+    "check hex.toml": "too many digits",
+    "tour hex.toml": "too many digits",
+    "compare many.npz --save many.ulp": "4,096 outputs",
     "tour huge.toml": "200,000 bytes",
     "report huge.ulp": "not a recording",
 }
@@ -59,6 +65,13 @@ def test_refusals_under_a_cap_on_memory_and_time(tmp_path, monkeypatch):
             file.truncate(8 << 30)  # a hole, which takes no room on the disk
     np.savez(tmp_path / "far.npz", index=[2**31 - 2], values=np.float32([1]))
     np.save(tmp_path / "deep.npy", np.zeros((1,) * 33))
+    np.savez(tmp_path / "many.npz", *np.zeros((4097, 1)))
+    arguments = ", ".join(f'{{name="a{number}",value=1}}' for number in range(5000))
+    (tmp_path / "wide.toml").write_text(
+        f'version=1\nsource="a"\nkernel="k"\ngrid=[1]\nblock=[1]\narguments=[{arguments}]'
+    )
+    (tmp_path / "dotted.toml").write_text("a" + ' . "b c".d' * 19_000 + " = 1")
+    (tmp_path / "hex.toml").write_text(f"version = 0x{'f' * 5000}\ntour = 0x{'f' * 5000}")
     lines = [f"{line} --backend cpu" if line.startswith("run") else line for line in REFUSED]
     done = subprocess.run(
         [sys.executable, "-c", CAPPED, lab.MAIN, *lines], cwd=tmp_path, capture_output=True, text=True

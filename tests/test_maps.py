@@ -95,3 +95,12 @@ def test_a_map_of_one_run_does_not_speak_for_the_others(tmp_path):
 
 def test_counts_have_whole_ticks():
     assert Scale("count", 0, 3).ticks() == [3, 0, 0] and 2 in Scale("count", 0, 4).ticks()
+
+
+@pytest.mark.parametrize("odd", [40, 1000, 1015])
+def test_an_odd_run_can_be_seen_long_after_it(tmp_path, odd):
+    runs = np.ones((2500, 8))
+    runs[odd - 1] = 9
+    np.save(tmp_path / "runs.npy", runs)
+    frame = lab.Engine(make_inquiry([str(tmp_path / "runs.npy")], runs_axis="0")).look(run=odd, pinned=0)
+    assert (frame.runs, frame.run, frame.pinned.numbers["value"]) == (2500, odd, "9")

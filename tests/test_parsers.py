@@ -140,8 +140,9 @@ KERNEL = "__global__ void k(float* a) { %s }\n"
         KERNEL % ("a" + "[i[j]]" * 60 + " + 1;"),
         KERNEL % "" + "a" * 500_000,
         KERNEL % "" + "/* " * 200_000,
+        KERNEL % ("// a line that is commented out\n" * 20_000),
     ],
-    ids=["deep", "long header", "subscripts", "long word", "open comments"],
+    ids=["deep", "long header", "subscripts", "long word", "open comments", "long comment"],
 )
 def test_an_extreme_source_neither_hangs_nor_crashes(folder, text):
     (folder / "extreme.cu").write_text(text)

@@ -70,7 +70,8 @@ class Output(ABC):
     def record(self, run: Run) -> None:
         if self.survey:
             self.survey.add(run.values)
-            self.stats.spare(self.survey.outliers())
+            if (self.stats.count + 1) % self.stats.most_recent == 0:  # each look goes through all the runs so far
+                self.stats.spare(self.survey.outliers())
         self.stats.add(run)
 
     @quiet

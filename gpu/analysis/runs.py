@@ -88,9 +88,14 @@ class RunStats:
     def _keep(self, kept: dict[int, T], run: T) -> None:
         self.count += 1
         kept[self.count] = run
-        oldest = self.count - self._capacity + self.first_few
+        oldest = self.count - self.most_recent
         if oldest > self.first_few and oldest not in self._spared:
             del kept[oldest]
+
+    @property
+    def most_recent(self) -> int:
+        """How many of the latest runs are kept."""
+        return self._capacity - self.first_few
 
     def spare(self, numbers: tuple[int, ...]) -> None:
         """Keep a few more runs for good, if they are still there."""

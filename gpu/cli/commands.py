@@ -23,7 +23,13 @@ from ulpscope.gpu.kernel_case import open_case
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.recording.extras import Extras
 from ulpscope.gpu.recording.reading import open_recording
-from ulpscope.gpu.recording.writing import save_recording, trace_pinned, work_out_maps, write_markdown
+from ulpscope.gpu.recording.writing import (
+    require_few_outputs,
+    save_recording,
+    trace_pinned,
+    work_out_maps,
+    write_markdown,
+)
 from ulpscope.gpu.request import Inquiry, Request
 from ulpscope.gpu.saving import write_npz
 from ulpscope.gpu.sources.kernel import sanitizer
@@ -159,6 +165,9 @@ def judge(inquiry: Inquiry, wishes: Wishes, threshold: bool, board: bool) -> int
     if (threshold or board) and not (inquiry.terms or inquiry.kernel):
         raise InputError("--threshold and --strategy all need --terms.")
     with closing(open_case(inquiry)) as case:
+        if wishes.save:
+            _watched(case.add_run())
+            require_few_outputs(case)
         _watched(case.complete() if wishes.save else case.conclude())
         if threshold:
             _watched(case.scan())

@@ -73,10 +73,14 @@ def _made_with(study: Investigation, subject: Request | Inquiry) -> dict[str, st
     return environment(study.report(), subject.kernel if isinstance(subject, Inquiry) else None)
 
 
-def write_recording(file: BinaryIO, study: Investigation, subject: Request | Inquiry, extras: Extras) -> Work[None]:
-    """The study must not advance until this is done."""
+def require_few_outputs(study: Investigation) -> None:
     if len(study.outputs) > schema.MOST_OUTPUTS:
         raise InputError(f"A recording holds at most {schema.MOST_OUTPUTS:,} outputs. Save a part of them.")
+
+
+def write_recording(file: BinaryIO, study: Investigation, subject: Request | Inquiry, extras: Extras) -> Work[None]:
+    """The study must not advance until this is done."""
+    require_few_outputs(study)
     report = yield from _current_report(study)
     outputs, main = saved_outputs(study), study.sums
     needed = sum((16 * len(output.stats.kept) + _BYTES_PER_ELEMENT) * output.size for output in outputs)

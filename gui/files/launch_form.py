@@ -1,6 +1,7 @@
 """The form that says how to launch the user's kernel, prefilled from its signature."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,13 +12,16 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.kernel_launch import GENERATED, ROLES, Argument, KernelLaunch, checked, save_launch
 from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gpu.sources.files import DTYPE_NAMES, parse_shape
-from ulpscope.gpu.sources.kernel.parsing import Source
-from ulpscope.gpu.sources.kernel.prefill import prefill
+from ulpscope.gpu.sources.kernel.outline import Outline
 from ulpscope.gui.kit.fields import Entry, Options, add_row, form
 from ulpscope.gui.kit.paths import ask_where_to_save
-from ulpscope.gui.kit.widgets import Card, column, explained, holding, label, row
+from ulpscope.gui.kit.widgets import Card, column, explained, holding, label, row, set_title
 
 _SCALAR, _DECLARED, _NONE = "scalar", "as declared", "none: count launches"
+
+
+def _name(launch: KernelLaunch) -> str:
+    return launch.kernel.partition("<")[0].strip()
 
 
 def _sides(extent: tuple[int, ...] | None) -> str:
@@ -94,13 +98,14 @@ class _ArgumentRow:
 class LaunchForm(QDialog):
     submitted = Signal(object, object)  # the launch, and the file that it was saved to or None
 
-    def __init__(self, parent: QWidget, source: Source, launch: KernelLaunch | None) -> None:
+    def __init__(self, parent: QWidget, outline: Outline, launch: KernelLaunch | None) -> None:
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(f"Launch {source.files[0].name}")
-        self._source = source
+        self._kernels, first = outline.kernels, next(iter(outline.kernels.values())).guess
+        self._source = Path(first.source)
+        set_title(self, f"Launch {self._source.name}")
         self.kernel = explained(
-            Options(tuple(source.kernels)), "Kernel", "Choosing one fills the form from its signature."
+            Options(tuple(self._kernels)), "Kernel", "Choosing one fills the form from its signature."
         )
         self.template = explained(Entry(), "Template", "The kernel's template arguments, as in float, 256.")
         self.grid = explained(Entry(), "Grid", "Blocks, as x or x, y or x, y, z.")
@@ -144,17 +149,17 @@ class LaunchForm(QDialog):
         layout.setStretch(1, 1)
         self.setLayout(layout)
         self.resize(940, 480)
-        self._fill(launch or prefill(source))
-        self.kernel.edited.connect(lambda: self._fill(prefill(source, self.kernel.value())))
+        self._fill(launch if launch and _name(launch) in self._kernels else first)
+        self.kernel.edited.connect(lambda: self._fill(self._kernels[self.kernel.value()].guess))
         self.defines.textChanged.connect(lambda: self._offer_loops(self.loops.value()))
         self.run.clicked.connect(lambda: self._submit(save=False))
         self.save.clicked.connect(lambda: self._submit(save=True))
 
     def _fill(self, launch: KernelLaunch) -> None:
-        self._launch, kernel = launch, self._source.kernel(launch.kernel)
-        self.kernel.set_value(kernel.name)
+        self._launch, kernel = launch, self._kernels[_name(launch)]
+        self.kernel.set_value(_name(launch))
         self.template.set_value(launch.kernel.partition("<")[2].rpartition(">")[0])
-        self._left.setRowVisible(self.template, bool(kernel.template))
+        self._left.setRowVisible(self.template, kernel.is_template)
         self.grid.set_value(_sides(launch.grid))
         self.block.set_value(_sides(launch.block))
         self.shared.set_value(launch.shared_memory)
@@ -163,9 +168,9 @@ class LaunchForm(QDialog):
             if widget := item.widget():
                 widget.deleteLater()
         # The source may have changed since the launch was written, so its signature decides the rows.
-        guessed = prefill(self._source, kernel.name).arguments
+        guessed = kernel.guess.arguments
         given = {argument.name: argument for argument in (*guessed, *launch.arguments)}
-        self.rows = [_ArgumentRow(given[parameter.name], parameter.declared) for parameter in kernel.parameters]
+        self.rows = [_ArgumentRow(given[item.name], text) for item, text in zip(guessed, kernel.declared, strict=True)]
         for at, heading in enumerate(("Argument", "Role", "Value or shape", "Contents", "", "dtype")):
             self._table.addWidget(label(heading, "muted"), 0, at)
             self._table.setColumnMinimumWidth(at, 118 if heading in ("Role", "dtype") else 0)
@@ -190,7 +195,7 @@ class LaunchForm(QDialog):
         """What the form says. Raises InputError if that is no launch."""
         name = self.kernel.value()
         fields = {
-            "kernel": f"{name}<{self.template.value()}>" if self._source.kernel(name).template else name,
+            "kernel": f"{name}<{self.template.value()}>" if self._kernels[name].is_template else name,
             "grid": parse_shape(self.grid.value()),
             "block": parse_shape(self.block.value()),
             "shared_memory": parse_whole("The shared memory", self.shared.value(), 0, 1 << 20),
@@ -199,7 +204,7 @@ class LaunchForm(QDialog):
             "defines": self._defines(),
             "arguments": [item.fields() for item in self.rows],
         }
-        folder = self._source.files[0].parent
+        folder = self._source.parent
         return checked(msgspec.to_builtins(self._launch) | fields, "The form").with_paths(
             lambda path: str(folder / path)
         )
@@ -208,7 +213,7 @@ class LaunchForm(QDialog):
         try:
             launch, path = self.launch(), None
             if save:
-                chosen = ask_where_to_save(self, "Save the launch file", self._source.files[0].with_suffix(".toml"))
+                chosen = ask_where_to_save(self, "Save the launch file", self._source.with_suffix(".toml"))
                 if not chosen:
                     return
                 save_launch(launch, path := str(chosen))

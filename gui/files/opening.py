@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,21 +14,23 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.kernel_launch import read_launch
 from ulpscope.gpu.request import Inquiry
-from ulpscope.gpu.sources.function import split_target
-from ulpscope.gpu.sources.kernel.parsing import Source
+from ulpscope.gpu.sources.kernel.outline import outline_of
+from ulpscope.gpu.sources.scripts import scripts_of
 from ulpscope.gpu.tour import is_tour, read_tour
 from ulpscope.gui.files.launch_form import LaunchForm
+from ulpscope.gui.kit.errand import Chore, Errand
 from ulpscope.gui.kit.paths import ask_remote_paths, remote_host
 
 _SETTLE_MS = 150  # editors save in several steps
 _MOST_PASTED = 20_000_000  # characters
+_MOST_LISTED = 300_000  # bytes of a script; parsing more would hold up the window, so its function must be typed
 
 
 def _callable_names(path: str) -> list[str]:
     """The script's functions that need no arguments, found without running it."""
     try:
-        body = ast.parse(Path(path).read_bytes()).body
-    except (OSError, SyntaxError, ValueError):
+        body = ast.parse(Path(path).read_bytes()).body if Path(path).stat().st_size <= _MOST_LISTED else []
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return []  # running it will say what is wrong
     functions = [node for node in body if isinstance(node, ast.FunctionDef)]
     return [node.name for node in functions if len(node.args.posonlyargs + node.args.args) <= len(node.args.defaults)]
@@ -51,6 +53,7 @@ class Opener(QObject):
     paths_opened = Signal(tuple)
     saved = Signal()  # a script that the inquiry runs has changed
     refused = Signal(str)
+    remarked = Signal(str)
 
     def __init__(self, window: QWidget, backend: str) -> None:
         super().__init__(window)
@@ -64,6 +67,11 @@ class Opener(QObject):
         self._watcher.fileChanged.connect(self._changed.add)
         self._watcher.fileChanged.connect(lambda: self._settle.start())
         self._settle.timeout.connect(self._script_saved)
+        self.reader = Errand(self)  # of a .cu file, for its form
+        self.reader.failed.connect(self.refused)
+        self.reader.done.connect(self.remarked)
+        self.opened.connect(self.reader.stop)
+        self.tour_opened.connect(self.reader.stop)
         window.setAcceptDrops(True)
         window.installEventFilter(self)
 
@@ -125,25 +133,25 @@ class Opener(QObject):
         if host := remote_host(self._window):
             self.refused.emit(f"The form needs the source, which is on {host}. Edit the launch file there instead.")
             return
-        try:
-            source = Source(inquiry.kernel.source if inquiry.kernel else inquiry.launch_file or "")
-            still_there = inquiry.kernel and inquiry.kernel.kernel.partition("<")[0] in source.kernels
-            form = LaunchForm(self._window, source, inquiry.kernel if still_there else None)
-        except InputError as error:
-            self.refused.emit(str(error))
-            return
+        self.reader.start(self._open_form(inquiry))
+
+    def _open_form(self, inquiry: Inquiry) -> Chore[str]:
+        path = inquiry.kernel.source if inquiry.kernel else inquiry.launch_file or ""
+        with closing(outline_of(path)) as work:
+            try:
+                while True:
+                    next(work)
+                    self.remarked.emit(f"Reading {Path(path).name}…")
+                    yield None
+            except StopIteration as done:
+                form = LaunchForm(self._window, done.value, inquiry.kernel)
         form.submitted.connect(lambda launch, path: self.opened.emit(replace(inquiry, kernel=launch, launch_file=path)))
         form.open()
+        return ""
 
     def watch(self, inquiry: Inquiry | None) -> None:
         inquiry = None if remote_host(self._window) else inquiry  # an engine elsewhere watches its own files
-        names = (inquiry.target, inquiry.reference, inquiry.terms) if inquiry else ()
-        scripts = {parts[0] for name in names if name and (parts := split_target(name))}
-        if inquiry and inquiry.kernel:
-            scripts |= {inquiry.kernel.source, *filter(None, [inquiry.launch_file])}
-            with suppress(InputError):  # running it will say what is wrong
-                scripts |= set(map(str, Source(inquiry.kernel.source).files[1:]))
-        self._inquiry, self._scripts = inquiry, sorted(scripts)
+        self._inquiry, self._scripts = inquiry, sorted(scripts_of(inquiry)) if inquiry else []
         if watched := self._watcher.files():
             self._watcher.removePaths(watched)
         if present := [script for script in self._scripts if Path(script).exists()]:

@@ -28,7 +28,7 @@ Kind = Literal["ulp", "npz", "md"]
 Sink = Generator[None, m.Piece | None, None]  # is sent the pieces, then None. Closing it leaves nothing behind
 _TITLES = {"ulp": "Save the results", "npz": "Export the arrays", "md": "Export the report"}
 _MOST_COPIED = 1 << 24  # bytes
-_GRACE_MS = 300  # for a save, once the window is closed: enough for a usual one, and all must end within a second
+_GRACE_MS = 500  # for a save, once the window is closed; ending takes the rest of the second that all may take
 
 
 def _into_file(path: Path) -> Sink:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from ulpscope.gpu.errors import UlpscopeError
+from ulpscope.gpu.errors import NO_MEMORY, UlpscopeError
 
 T = TypeVar("T")
 Chore = Generator[float | None, None, T]  # yields the fraction done, or None while it waits
@@ -51,6 +51,10 @@ class Errand(QObject):
         except StopIteration as end:
             self.stop()
             self.done.emit(end.value or "")
-        except UlpscopeError as error:
+        except (UlpscopeError, MemoryError) as error:
             self.stop()
-            self.failed.emit(str(error))
+            self.failed.emit(NO_MEMORY if isinstance(error, MemoryError) else str(error))
+        except Exception as error:  # the next turn would take the ended chore for a finished one
+            self.stop()
+            self.failed.emit(f"A bug in ulpscope: {type(error).__name__}: {error}")
+            raise

@@ -43,6 +43,11 @@ def short(name: str, most: int = 48) -> str:
     return _cut(one_line(name).replace("\t", " "), most)
 
 
+def set_title(window: QWidget, title: str) -> None:
+    """Qt takes a lone [*] for its mark of unsaved changes."""
+    window.setWindowTitle(title.replace("[*]", "[*][*]"))
+
+
 def tooltip(text: str) -> str:
     return f"<p style='white-space: pre-wrap'>{html.escape(_cut(text, _LONGEST_TIP))}</p>" if text else ""
 

@@ -51,11 +51,14 @@ class OutputList(QListWidget):
                 for _ in outputs:
                     QListWidgetItem(self).setSizeHint(QSize(0, px(_ROW_HEIGHT)))
                 self.setFixedHeight(min(len(outputs), _MOST_ROWS) * px(_ROW_HEIGHT) + 4)
-            for number, (name, headline, colour) in enumerate(entries if entries != self._entries else ()):
+            dots = (
+                {colour: _dot(colour) for colour in {entry[2] for entry in entries}} if entries != self._entries else {}
+            )
+            for number, (name, headline, colour) in enumerate(entries if dots else ()):
                 item = self.item(number)
                 item.setText(f"{short(name)}\n{headline.partition(':')[0].partition('.')[0]}")
                 item.setToolTip(tooltip(f"{name}: {headline}"))
-                item.setIcon(_dot(colour))
+                item.setIcon(dots[colour])
             self._entries = entries
             self.setCurrentRow(self._names.index(frame.output))
 

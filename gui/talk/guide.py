@@ -13,7 +13,7 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.tour import Scene, Step, Tour, read_tour
 from ulpscope.gui import phrases
 from ulpscope.gui.kit.theme import verdict_colour
-from ulpscope.gui.kit.widgets import short
+from ulpscope.gui.kit.widgets import set_title, short
 from ulpscope.gui.talk import filling
 from ulpscope.gui.talk.caption import Caption, Footer
 
@@ -76,7 +76,7 @@ class Guide(QObject):
     def begin(self, tour: Tour, number: int = 0) -> None:
         self.tour = tour
         self._window.installEventFilter(self)
-        self._window.setWindowTitle(f"{short(tour.title, 120)} - ulpscope")
+        set_title(self._window, f"{short(tour.title, 120)} - ulpscope")
         self._window.buttons.live.setChecked(False)
         self.changed.emit()
         self.go_to(number)

@@ -1,8 +1,9 @@
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
@@ -256,6 +257,10 @@ def sample(seed, dtype):
 )
 def test_enough_digits_are_the_bits(seed, form):
     array = sample(seed, form[0])
+    if form[1] is str:  # if the number with the most decimals is short by chance, all may have been rounded there
+        numbers = [Decimal(str(value)).as_tuple() for value in array]
+        finest = min(number.exponent for number in numbers)
+        assume(all(len(it.digits) > np.finfo(form[0]).precision for it in numbers if it.exponent == finest))
     found = sole("\n".join(map(form[1], array)))
     assert (found.dtype, found.resolution) == (array.dtype, None)
     assert found.read().tobytes() == array.tobytes()

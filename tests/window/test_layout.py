@@ -15,7 +15,7 @@ def test_every_part_of_the_inspector_can_be_reached_at_any_height(open_window):
     user = open_window(runs=2)
     user.settle()
     inspector, seen = user.window.results.inspector, set()
-    for height in (900, 680, 560, 680):
+    for height in (900, 620, 560, 620):
         for page in ("curve", "strategies"):
             user.window.resize(1500, height)
             user.window.presenter.show_page(page)

@@ -1,10 +1,12 @@
 import shutil
 
+import psutil
 import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog
 
 import lab
+from processes import survivors
 from ulpscope.gpu.backends.choose import probe
 from ulpscope.gpu.inquiry import make_inquiry
 from ulpscope.gpu.kernel_launch import read_launch
@@ -13,11 +15,16 @@ from ulpscope.gui.files.launch_form import LaunchForm
 EXAMPLES = lab.MAIN.parent / "resources" / "examples"
 
 
+def form_of(user):
+    user.until(lambda: not user.window.opener.reader.running)
+    return user.window.findChild(LaunchForm)
+
+
 def fill_in_the_convolution(open_window, tmp_path, monkeypatch):
     shutil.copy(EXAMPLES / "convolution.cu", tmp_path)
     user = open_window()
     user.window.opener.open([str(tmp_path / "convolution.cu")])
-    form = user.window.findChild(LaunchForm)
+    form = form_of(user)
     assert (form.template.text(), form.loops.value()) == ("float", "LOOPS")
     assert [row.role.value() for row in form.rows] == ["input", "input", "accumulator"]
     form.block.setText("50, 50")
@@ -76,7 +83,33 @@ def test_the_next_run_works_after_a_kernel_fails(open_window, name, words):
 
 def test_a_source_named_at_the_start_opens_the_form(open_window):
     user = open_window(subject=make_inquiry([str(EXAMPLES / "bugs.cu")], backend="cpu"))
-    form = user.window.findChild(LaunchForm)
+    form = form_of(user)
     assert form.isVisible() and form.kernel.choices == ("histogram", "half_written", "slow", "traps")
     user.choose(form.kernel, "half_written")
     assert [row.role.value() for row in form.rows] == ["input", "output", "scalar"]
+
+
+def test_a_source_that_cannot_be_read_is_a_message(open_window, tmp_path):
+    for number in range(600):
+        (tmp_path / f"{number}.cu").write_text(f'#include "{number + 1}.cu"\n')
+    (tmp_path / "wide.cu").write_text(f"__global__ void k({', '.join(f'int a{n}' for n in range(129))}) {{}}")
+    user = open_window(runs=1)
+    for name, words in (("0", "nests its headers"), ("599", "No __global__"), ("wide", "at most 128 parameters")):
+        user.window.opener.open([str(tmp_path / f"{name}.cu")])
+        assert form_of(user) is None and words in user.problem
+
+
+def test_the_window_outlives_the_parser_and_takes_it_along_on_closing(open_window):
+    user, own = open_window(runs=1), psutil.Process()
+
+    def parser():
+        user.window.opener.open([str(EXAMPLES / "stamp.cu")])
+        user.window.opener.reader._turn()
+        (found,) = (child for child in own.children() if child.cmdline()[-1:] == ["outline"])
+        return found
+
+    parser().kill()
+    assert form_of(user) is None and "stamp.cu crashed" in user.problem
+    (stuck := parser()).suspend()
+    user.window.close()
+    assert survivors([stuck]) == []

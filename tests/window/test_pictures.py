@@ -5,13 +5,15 @@ import xml.etree.ElementTree as ET
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtGui import QColor, QGuiApplication
 from PySide6.QtWidgets import QFileDialog
 
 from ulpscope.gpu.analysis.layers import Mark
 from ulpscope.gpu.request import Inquiry
+from ulpscope.gui.export import encoding
 from ulpscope.gui.export.dialog import RUNS, SVG, SWEEP, ExportDialog
+from ulpscope.gui.launch import reporting_lack_of_memory
 from ulpscope.gui.maps.colours import MARKS
 from ulpscope.gui.motion import sweep_loops
 
@@ -82,6 +84,7 @@ def test_gifs_of_a_sweep_and_of_runs(open_window, export, tmp_path):
         assert gif.info["comment"] == b"CPU, simulated order"
         exact = [count(picture, Mark.ZERO) for picture in ImageSequence.Iterator(gif)]
     assert len(exact) == 4 and exact == sorted(set(exact), reverse=True)
+    assert user.settle().request.experiment.loops == 1000
     export(user, tmp_path / "runs.gif", kind=RUNS, count=3)
     with Image.open(tmp_path / "runs.gif") as gif:
         assert (gif.n_frames, gif.size, user.window.frame.runs) == (3, (960, 540), 5)
@@ -93,9 +96,9 @@ def test_a_cancelled_or_failed_export_leaves_the_old_file(open_window, export, t
     dialog = export(user, path, kind=SWEEP, wait=False, count=200)
     user.until(lambda: dialog.bar.value() > 0)
     user.click(dialog.cancel)
-    loops = user.settle().request.experiment.loops
+    user.settle()
     user.qtbot.wait(200)
-    assert user.window.frame.request.experiment.loops == loops
+    assert user.window.frame.request.experiment.loops == 1000
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
 
     dialog = export(user, tmp_path / "no folder" / "a.png", wide="huge", wait=False)
@@ -109,3 +112,19 @@ def test_a_cancelled_or_failed_export_leaves_the_old_file(open_window, export, t
 def test_a_sweep_keeps_its_ends_at_any_size():
     assert sweep_loops(10, 10_000, 4) == [10, 100, 1000, 10_000]
     assert sweep_loops(10**17 + 1, 10**17 + 4, 48) == [10**17 + n for n in (1, 2, 3, 4)]
+
+
+def test_running_out_of_memory_in_the_window_is_a_message(open_window, export, tmp_path, monkeypatch):
+    def no_room(*_):
+        raise MemoryError
+
+    user = open_window(runs=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(encoding, "_pillow", no_room)
+        dialog = export(user, tmp_path / "a.png", wait=False)
+        user.until(lambda: "does not fit in memory" in dialog.problem.text())
+    user.click(dialog.save)
+    user.until((tmp_path / "a.png").exists)
+    with reporting_lack_of_memory(user.window):
+        QTimer.singleShot(0, no_room)
+        user.until(lambda: "does not fit in memory" in user.problem)

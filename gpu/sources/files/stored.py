@@ -123,7 +123,8 @@ def require_shape(shape: Shape) -> None:
         or math.prod(side or 1 for side in shape) > _MAX_ELEMENTS
     ):
         sides = ", ".join(str(side) if isinstance(side, int) else "?" for side in shape[: _MAX_AXES + 1])
-        raise Unreadable(f"it claims the impossible shape ({shortened(sides, 80)}).")
+        most = f"An array has at most {_MAX_AXES} dimensions and {_MAX_ELEMENTS:,} elements."
+        raise Unreadable(f"it claims the impossible shape ({shortened(sides, 80)}). {most}")
 
 
 def packed_strides(shape: Shape, fortran: bool = False) -> Shape:

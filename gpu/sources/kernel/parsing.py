@@ -11,9 +11,9 @@ import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.kernel_launch import MOST_SOURCE_BYTES
 from ulpscope.gpu.lazy import cached_property
 
-_MOST_BYTES = 8 << 20
 _COMMENT_OR_TEXT = re.compile(
     r"//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|\"(?:\\.|[^\"\\\n])*\"|(?<!\w)'(?:\\.|[^'\\\n])*'", re.DOTALL
 )
@@ -54,8 +54,8 @@ def _flatten(path: Path, seen: list[Path]) -> str:
     try:
         if not path.is_file():
             raise InputError(f"{path} does not exist, or is not a source file.")
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path} is too long: a source file has at most {_MOST_BYTES:,} bytes.")
+        if path.stat().st_size > MOST_SOURCE_BYTES:
+            raise InputError(f"{path} is too long: a source file has at most {MOST_SOURCE_BYTES:,} bytes.")
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
@@ -133,14 +133,17 @@ class Kernel:
     name: str
     template: tuple[str, ...]  # its template parameters, as written
     parameters: tuple[Parameter, ...]
-    body: str
+    body: str  # with single spaces: a blanked comment is a run of them, over which patterns would crawl
     declaration: Declaration
 
 
 class Source:
     def __init__(self, path: str) -> None:
         self.files: list[Path] = []
-        self.text = _flatten(Path(path), self.files) + "\n"
+        try:
+            self.text = _flatten(Path(path), self.files) + "\n"
+        except RecursionError as error:
+            raise InputError(f"{Path(path).name} nests its headers too deeply.") from error
         self.code = _COMMENT_OR_TEXT.sub(lambda match: f'"{blanked(match[0])[2:]}"', self.text)  # strings emptied
         self.macros: dict[str, str] = {}
         self.constants: dict[str, str] = {}  # the defines that are plain numbers
@@ -185,6 +188,15 @@ class Source:
         except RecursionError as error:
             raise InputError(f"{self.files[0].name} nests its namespaces or #ifs too deeply.") from error
 
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The text of each typedef and `using`, by the name that it declares."""
+        found: dict[str, str] = {}
+        for item in self.declarations:
+            for node in item.name_nodes if item.node.type in ("type_definition", "alias_declaration") else ():
+                found[self.of(node)] = f"{found.get(self.of(node), '')} {self.of(item.whole)}"
+        return found
+
     def _within(self, group: Node, scope: str) -> Iterator[Declaration]:
         own = [group.child_by_field_name(field) for field in ("name", "condition", "value")]
         if group.type == "namespace_definition" and own[0]:
@@ -225,7 +237,9 @@ class Source:
                 )
                 name = item.scope + self.of(item.name_nodes[0])
                 template = tuple(self.of(node) for node in header.named_children) if header else ()
-                found.setdefault(name, Kernel(name, template, self.parameters(item), self.of(body), item))
+                found.setdefault(
+                    name, Kernel(name, template, self.parameters(item), " ".join(self.of(body).split()), item)
+                )
         return found
 
     def kernel(self, instance: str) -> Kernel:

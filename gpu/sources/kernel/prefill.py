@@ -28,12 +28,7 @@ def _scalar(parameter: Parameter, type_words: set[str], kernel: Kernel) -> Argum
 
 def _argument(source: Source, kernel: Kernel, parameter: Parameter) -> Argument:
     name = parameter.name
-    aliases = [
-        source.of(item.whole)
-        for item in source.declarations
-        if item.node.type in ("type_definition", "alias_declaration")
-        and {source.of(node) for node in item.name_nodes} & words(parameter.declared)
-    ]
+    aliases = [source.aliases[word] for word in sorted(words(parameter.declared) & source.aliases.keys())]
     declared = " ".join([parameter.declared, *aliases])
     if not re.search(r"[*\[]", declared):
         return _scalar(parameter, source.reach(declared), kernel)
