@@ -130,6 +130,13 @@ def test_an_engine_that_runs_out_of_host_memory_says_so_and_goes_on(tmp_path):
             assert ask(small).report.outputs["result"].wrong == 0
 
 
+def test_too_many_outputs_for_the_window_are_refused(tmp_path):
+    np.savez(tmp_path / "many.npz", *np.zeros((4097, 1)))
+    with engine() as (_, ask):
+        assert "at most 4,096 outputs" in ask(make_inquiry([str(tmp_path / "many.npz")])).message
+        assert isinstance(ask(lab.request(image_size=8, loops=1, runs=2)), m.Frame)
+
+
 @pytest.mark.gpu
 def test_an_engine_that_runs_out_of_device_memory_says_so_and_goes_on(monkeypatch):
     monkeypatch.setenv("CUPY_GPU_MEMORY_LIMIT", str(256 << 20))

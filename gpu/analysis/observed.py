@@ -47,6 +47,7 @@ class ObservedOutput(Output):
         self.answer, self.basis = answer, basis if answer else None
         expected = answer.rounded if answer else None
         self.survey = Survey(fmt, _row_length(shape), expected, piece.start if piece else 0)
+        self.keeps_outliers = piece is None
 
     def add(self, values: Array) -> None:
         self.record(Run(values, self.answer))

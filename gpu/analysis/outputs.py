@@ -47,6 +47,7 @@ class Output(ABC):
         self.quotes_guarantee = False
         # The rest concerns the user's own outputs.
         self.survey: Survey | None = None
+        self.keeps_outliers = True  # for the user to look at
         self.details: dict[Cause, str] = {}
         self.printed, self.resolution = False, 0.0
         self.proved: dict[Cause, Array] = {}  # by other runs than these; they take their elements from other causes
@@ -70,7 +71,8 @@ class Output(ABC):
     def record(self, run: Run) -> None:
         if self.survey:
             self.survey.add(run.values)
-            if (self.stats.count + 1) % self.stats.most_recent == 0:  # each look goes through all the runs so far
+            # Each look goes through all the runs so far, so it waits until one of them would be dropped unseen.
+            if self.keeps_outliers and (self.stats.count + 1) % self.stats.most_recent == 0:
                 self.stats.spare(self.survey.outliers())
         self.stats.add(run)
 

@@ -14,7 +14,9 @@ from ulpscope.gpu.analysis.scale import Scale
 from ulpscope.gpu.analysis.shrinking import Shrunk, ShrunkOnHost
 from ulpscope.gpu.engine.messages import Curve, Frame, Series, Start, View
 from ulpscope.gpu.engine.plane import Plane
+from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.investigation import Investigation
+from ulpscope.gpu.recording.schema import MOST_OUTPUTS
 from ulpscope.gpu.request import same_subject
 from ulpscope.gpu.resident.output import ResidentOutput
 from ulpscope.gpu.work import Progress
@@ -89,6 +91,8 @@ def make_frame(
     unfinished: SumOutput | None,
     before: Frame | None = None,  # whose colour limits are kept, for like results that still fit them
 ) -> Frame:
+    if len(subject.outputs) > MOST_OUTPUTS:  # every frame carries a report on each
+        raise InputError(f"The window shows at most {MOST_OUTPUTS:,} outputs. `compare` and `check` take any number.")
     output, report, sums = unfinished or shown_output(subject, view), subject.report(), subject.sums
     if unfinished and sums:
         counts = unfinished.report(None)

@@ -109,7 +109,7 @@ def test_the_window_outlives_the_parser_and_takes_it_along_on_closing(open_windo
         return found
 
     parser().kill()
-    assert form_of(user) is None and "stamp.cu crashed" in user.problem
+    assert form_of(user) is None and "crashed on stamp.cu" in user.problem
     (stuck := parser()).suspend()
     user.window.close()
     assert survivors([stuck]) == []

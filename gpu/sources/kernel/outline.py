@@ -39,8 +39,8 @@ class _Read:
 
 
 def outline_of(path: str) -> Work[Outline]:
-    with closing(Child("outline", Path(path).name, Outline)) as child:
-        outline: Outline = yield from child.ask(_Read(path), "to be read", _SECONDS)
+    with closing(Child("outline", "The parser", Outline)) as child:
+        outline: Outline = yield from child.ask(_Read(path), f"on {Path(path).name}", _SECONDS)
     return outline
 
 

@@ -13,7 +13,9 @@ from tree_sitter import Language, Node, Parser
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.kernel_launch import MOST_SOURCE_BYTES
 from ulpscope.gpu.lazy import cached_property
+from ulpscope.gpu.memory import require_memory
 
+_BYTES_PER_CHARACTER = 64
 _COMMENT_OR_TEXT = re.compile(
     r"//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|\"(?:\\.|[^\"\\\n])*\"|(?<!\w)'(?:\\.|[^'\\\n])*'", re.DOTALL
 )
@@ -159,6 +161,7 @@ class Source:
             r"(?<!define )\b\w+\b", lambda word: blanked(word[0]) if word[0] in hidden else word[0], self.code
         )
         shown = re.sub(r"\b__align__\s*\(\s*\w+\s*\)", lambda match: blanked(match[0]), shown)
+        require_memory(_BYTES_PER_CHARACTER * len(shown), f"The syntax tree of {Path(path).name}")  # or it would crash
         self.tree = Parser(Language(tree_sitter_cuda.language())).parse(shown.encode())
 
     def of(self, node: Node) -> str:
