@@ -51,8 +51,14 @@ class Worker:
             self._inbox.append(message)
             self._lock.notify_all()
             if isinstance(message, m.Start | m.Cancel):
-                self._lock.wait_for(lambda: not self._inbox, _PATIENCE_SECONDS)
-                self._move_on()
+                self._watch()
+
+    def _watch(self) -> None:
+        """Each thread gets the whole patience. With less, those that end could replace each other for ever."""
+        watched = self._thread
+        self._lock.wait_for(lambda: not self._inbox or self._thread is not watched, _PATIENCE_SECONDS)
+        if self._thread is watched:
+            self._move_on()
 
     def _move_on(self) -> None:
         """If a new request or a cancel is still waiting, stop waiting for the slice."""
@@ -92,7 +98,7 @@ class Worker:
             self._inbox.append(session)
             self._lock.notify_all()
             if self._left_behind == _MOST_LEFT_BEHIND - 1:
-                self._move_on()
+                self._watch()
 
     def _loop(self, session: Session) -> None:
         wait: float | None = 0

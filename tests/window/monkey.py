@@ -10,6 +10,7 @@ import faulthandler
 import multiprocessing
 import os
 import random
+import signal
 import statistics
 import sys
 import tempfile
@@ -132,7 +133,12 @@ class Monkey:
     def until(self, condition, what):
         deadline = time.monotonic() + self.options.hang
         while not condition():
-            assert time.monotonic() < deadline, f"{what} never came.\n{self._state()}"
+            if time.monotonic() > deadline:
+                state = self._state()
+                if engine := self.window.engine.process.processId():
+                    os.kill(engine, signal.SIGABRT)  # so that it prints its stacks
+                    time.sleep(1)
+                raise AssertionError(f"{what} never came.\n{state}")
             self.wait(5)
 
     def _state(self):
@@ -274,7 +280,7 @@ def main():
         with complaints.open("a") as file:
             os.dup2(file.fileno(), 2)
         os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-        os.environ["PYTHONWARNINGS"] = "default"
+        os.environ.update(PYTHONWARNINGS="default", PYTHONFAULTHANDLER="1")
         warnings.simplefilter("default")
         faulthandler.enable(sys.stdout)
         make_application(screenshot=True)
