@@ -6,6 +6,7 @@ A seed fixes the dice. What they land on also depends on which controls are in v
 """
 
 import argparse
+import ctypes
 import faulthandler
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ import types
 import warnings
 from collections import deque
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -227,6 +229,8 @@ class Monkey:
         self.moves.choose_item(self.window.controls.example, 0)
         self.until(lambda: self.window.frame.number == self.window.engine.number, "the first example")
         self.wait(100)
+        with suppress(AttributeError, OSError, TypeError):  # glibc keeps up to 25 MB that the window has freed
+            ctypes.CDLL(None).malloc_trim(0)
         tops = QApplication.topLevelWidgets()
         found = {"Qt objects": sum(len(top.findChildren(QObject)) for top in tops if not top.parent())}
         for name, pid in (("window", os.getpid()), ("engine", self.window.engine.process.processId())):
