@@ -94,6 +94,11 @@ class KernelLaunch(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unkno
         return replace(self, source=convert(self.source), arguments=arguments)
 
 
+def kernel_name(instance: str) -> str:
+    """Without its template arguments."""
+    return instance.partition("<")[0].strip()
+
+
 def checked(fields: object, what: str) -> KernelLaunch:
     """From plain values, as a file or the form gives them."""
     if isinstance(fields, dict) and isinstance(version := fields.get("version"), int) and version > VERSION:

@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QDialog, QFileDialog, QGridLayout, QLineEdit, QPlainTextEdit, QPushButton, QWidget
 
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.kernel_launch import GENERATED, ROLES, Argument, KernelLaunch, checked, save_launch
+from ulpscope.gpu.kernel_launch import GENERATED, ROLES, Argument, KernelLaunch, checked, kernel_name, save_launch
 from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gpu.sources.files import DTYPE_NAMES, parse_shape
 from ulpscope.gpu.sources.kernel.outline import Outline
@@ -18,10 +18,6 @@ from ulpscope.gui.kit.paths import ask_where_to_save
 from ulpscope.gui.kit.widgets import Card, column, explained, holding, label, row, set_title
 
 _SCALAR, _DECLARED, _NONE = "scalar", "as declared", "none: count launches"
-
-
-def _name(launch: KernelLaunch) -> str:
-    return launch.kernel.partition("<")[0].strip()
 
 
 def _sides(extent: tuple[int, ...] | None) -> str:
@@ -149,15 +145,15 @@ class LaunchForm(QDialog):
         layout.setStretch(1, 1)
         self.setLayout(layout)
         self.resize(940, 480)
-        self._fill(launch if launch and _name(launch) in self._kernels else first)
+        self._fill(launch if launch and kernel_name(launch.kernel) in self._kernels else first)
         self.kernel.edited.connect(lambda: self._fill(self._kernels[self.kernel.value()].guess))
         self.defines.textChanged.connect(lambda: self._offer_loops(self.loops.value()))
         self.run.clicked.connect(lambda: self._submit(save=False))
         self.save.clicked.connect(lambda: self._submit(save=True))
 
     def _fill(self, launch: KernelLaunch) -> None:
-        self._launch, kernel = launch, self._kernels[_name(launch)]
-        self.kernel.set_value(_name(launch))
+        self._launch, kernel = launch, self._kernels[kernel_name(launch.kernel)]
+        self.kernel.set_value(kernel_name(launch.kernel))
         self.template.set_value(launch.kernel.partition("<")[2].rpartition(">")[0])
         self._left.setRowVisible(self.template, kernel.is_template)
         self.grid.set_value(_sides(launch.grid))

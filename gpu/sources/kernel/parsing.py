@@ -11,7 +11,7 @@ import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.kernel_launch import MOST_SOURCE_BYTES
+from ulpscope.gpu.kernel_launch import MOST_SOURCE_BYTES, kernel_name
 from ulpscope.gpu.lazy import cached_property
 from ulpscope.gpu.memory import require_memory
 
@@ -247,7 +247,7 @@ class Source:
 
     def kernel(self, instance: str) -> Kernel:
         """By a name that may carry template arguments."""
-        if (name := instance.partition("<")[0].strip()) not in self.kernels:
+        if (name := kernel_name(instance)) not in self.kernels:
             known = ", ".join(self.kernels) or "none"
             raise InputError(f"{self.files[0].name} has no __global__ function {name!r}. Its kernels: {known}.")
         return self.kernels[name]
