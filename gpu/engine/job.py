@@ -56,6 +56,10 @@ class Job:
     def on_gpu(self) -> bool:
         return isinstance(self.study, Study) and bool(self.study.backend.gpu)
 
+    def release_spare(self) -> None:
+        if isinstance(self.study, Study) and (gpu := self.study.backend.gpu):
+            gpu.release_spare()
+
     @property
     def complete(self) -> bool:
         return not any(task.awaited for task in self.tasks.values())

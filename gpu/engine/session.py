@@ -13,6 +13,7 @@ from ulpscope.gpu.backends.warming import Warmer
 from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.courier import Courier, contents
 from ulpscope.gpu.engine.frames import make_frame, reading, shown_output, unfinished_output
+from ulpscope.gpu.engine.heap import trim_heap
 from ulpscope.gpu.engine.job import Job, Send, Task
 from ulpscope.gpu.engine.opening import investigate, read_subject
 from ulpscope.gpu.errors import NO_MEMORY, DeviceError, InputError, TimeLimitError, UlpscopeError
@@ -177,6 +178,18 @@ class Session:
             if job and self._wants_run(job):
                 return max(self._next_run - time.monotonic(), 0)
         return None
+
+    @property
+    def at_rest(self) -> bool:
+        """Nothing is under way that will end by itself. Live runs may go on."""
+        return not (self.broken or self._courier.packing or self._aside) and (not self._job or self._job.complete)
+
+    def tidy(self) -> None:
+        """Give back the memory that earlier work has freed."""
+        with self._reporting():
+            if self._shown:
+                self._shown.release_spare()
+        trim_heap()
 
     def _work_aside(self) -> None:
         if self._aside and not self._courier.packing:

@@ -5,6 +5,7 @@ Most slices take milliseconds, but one NumPy call on a very large array cannot b
 
 import os
 import threading
+import time
 import traceback
 from collections import deque
 from contextlib import suppress
@@ -18,6 +19,11 @@ from ulpscope.gpu.work import Dropped, unwanted
 _PATIENCE_SECONDS = 0.04
 _MOST_LEFT_BEHIND = 4  # at once, since each holds its memory until its slice ends
 _POLL_SECONDS = 0.3
+REST_SECONDS = 1.0  # before memory is given back, which a quick next change would only have to fetch again
+
+
+def _sooner(wait: float | None, seconds: float) -> float:
+    return seconds if wait is None else min(wait, seconds)
 
 
 class Worker:
@@ -102,15 +108,25 @@ class Worker:
 
     def _loop(self, session: Session) -> None:
         wait: float | None = 0
+        tidy_at: float | None = None
         while not session.broken:
             while message := self._take(wait):
                 if self._link and isinstance(message, m.Start):
                     self._edits = Edits(message)
                 session.take_back(message) if isinstance(message, Session) else session.handle(message)
                 wait = 0
+                if not isinstance(message, m.Drawn | m.Probe):
+                    tidy_at = time.monotonic() + REST_SECONDS
             wait = session.work()
+            if not session.at_rest:
+                tidy_at = time.monotonic() + REST_SECONDS
+            elif tidy_at and (left := tidy_at - time.monotonic()) > 0:
+                wait = _sooner(wait, left)
+            elif tidy_at:
+                tidy_at = None
+                session.tidy()
             if self._edits.stamps:
-                wait = _POLL_SECONDS if wait is None else wait
+                wait = _sooner(wait, _POLL_SECONDS)
                 if edited := self._edits.poll():
                     self._send(edited)
         os._exit(2)  # without waiting for a kernel that may still be running

@@ -6,7 +6,6 @@ A seed fixes the dice. What they land on also depends on which controls are in v
 """
 
 import argparse
-import ctypes
 import faulthandler
 import multiprocessing
 import os
@@ -20,7 +19,6 @@ import types
 import warnings
 from collections import deque
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,7 +35,9 @@ from PySide6.QtWidgets import QApplication
 
 from ulpscope.gpu.analysis.maps import MISSING_ADDS
 from ulpscope.gpu.engine.frames import make_frame
+from ulpscope.gpu.engine.heap import trim_heap
 from ulpscope.gpu.engine.messages import Failure, Start, Status
+from ulpscope.gpu.engine.worker import REST_SECONDS
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.experiment import make_experiment, make_request
 from ulpscope.gpu.request import BACKENDS, Inquiry
@@ -54,7 +54,7 @@ MOST_JUDGED_RUNS = 24
 # has the kills, warms the caches.
 SLACK = {
     "window MB": 12, "window threads": 2, "window handles": 0, "Qt objects": 40,
-    "engine MB": 60, "engine threads": 2, "engine handles": 2,
+    "engine MB": 25, "engine threads": 2, "engine handles": 2,
 }  # fmt: skip
 
 
@@ -107,6 +107,7 @@ class Monkey:
         self.recent, self.samples = deque(maxlen=25), []
         self._progress, self._heard = set(), deque(maxlen=12)
         self._kills = 0  # that the window has yet to report
+        self._first_kernel = None  # in the disk cache; every engine on a GPU begins by loading it
         self._loop, self._timer = QEventLoop(), QTimer(singleShot=True)
         self._timer.timeout.connect(self._loop.quit)
         self.window.engine.received.connect(self._listen)
@@ -161,6 +162,8 @@ class Monkey:
         for _ in range(5):
             self.recent.append(self.moves.make_one())
             self.wait(self.random.random() * 20)
+        if self._first_kernel:  # NVRTC's first use costs an engine 50 MB, which must not fall among the samples
+            self._first_kernel.unlink(missing_ok=True)
         self._kills += 1
         psutil.Process(self.window.engine.process.processId()).kill()
         self.recent.append("kill the engine")
@@ -227,10 +230,9 @@ class Monkey:
         self.window.presenter.present(False)
         self.window.resize(1280, 720)
         self.moves.choose_item(self.window.controls.example, 0)
-        self.until(lambda: self.window.frame.number == self.window.engine.number, "the first example")
-        self.wait(100)
-        with suppress(AttributeError, OSError, TypeError):  # glibc keeps up to 25 MB that the window has freed
-            ctypes.CDLL(None).malloc_trim(0)
+        self.settle()
+        self.wait(1000 * REST_SECONDS + 300)
+        trim_heap()  # glibc keeps up to 25 MB that the window has freed
         tops = QApplication.topLevelWidgets()
         found = {"Qt objects": sum(len(top.findChildren(QObject)) for top in tops if not top.parent())}
         for name, pid in (("window", os.getpid()), ("engine", self.window.engine.process.processId())):
@@ -246,6 +248,8 @@ class Monkey:
         checks = {options.changes * (n + 1) // options.checks for n in range(options.checks)}
         self.until(lambda: self.window.frame or self.window.problem, "the first picture")
         assert self.window.frame, self.window.problem
+        kernels = Path(os.environ["ULPSCOPE_CACHE"]).glob("*.kernel")
+        self._first_kernel = min(kernels, key=lambda path: path.stat().st_mtime_ns, default=None)
         print(f"{self.window.frame.report.label}, seed {options.seed}")
         print("change  seconds  " + "  ".join(SLACK) + "  equal to a fresh run")
         for change in range(1, options.changes + 1):
@@ -284,7 +288,7 @@ def main():
         with complaints.open("a") as file:
             os.dup2(file.fileno(), 2)
         os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-        os.environ.update(PYTHONWARNINGS="default", PYTHONFAULTHANDLER="1")
+        os.environ.update(PYTHONWARNINGS="default", PYTHONFAULTHANDLER="1", ULPSCOPE_CACHE=str(Path(name) / "kernels"))
         warnings.simplefilter("default")
         faulthandler.enable(sys.stdout)
         make_application(screenshot=True)
