@@ -63,6 +63,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self._ticks: dict[str, list[tuple[float, str]]] = {}
         self._range: tuple[Span, Span] | None = None
         self.setMouseEnabled(False, False)
+        self.getViewBox().setMinimumSize(1, 1)  # at 0, pyqtgraph cannot invert its transform
         self.hideButtons()
         self.setAcceptDrops(False)  # they are the window's
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)

@@ -6,6 +6,7 @@ from PySide6.QtGui import QColor
 from PySide6.QtWidgets import QApplication
 
 from ulpscope.gpu.analysis.layers import Mark
+from ulpscope.gui.kit.plot import Plot
 from ulpscope.gui.maps.colours import MARKS
 
 SMALL = (1280, 685)  # what a title bar leaves of 720
@@ -61,3 +62,14 @@ def test_enter_after_a_paste_does_not_close_it(open_window):
         user.window.own.back.setFocus()
         user.click(user.window.own.back)
         assert user.settle().request
+
+
+def test_a_plot_with_no_room_can_still_be_mapped_back_to_its_numbers(qtbot, themed):
+    """pyqtgraph inverts the mapping to place each label, and has to guess when that cannot be done."""
+    plot = Plot("Plot", "", 50)
+    qtbot.addWidget(plot)
+    plot.set_range((0, 100), (0, 1))
+    plot.resize(300, 20)
+    plot.show()
+    plot.grab()
+    assert plot.getViewBox().childTransform().determinant() != 0
