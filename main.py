@@ -89,6 +89,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         words.insert(0, "view")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has a code page that lacks most characters
         sys.stdout.reconfigure(errors="backslashreplace")
+    if words[0] == "engine":  # before the thread that listens for Ctrl-C
+        from ulpscope.gpu.engine.heap import share_one_heap
+
+        share_one_heap()
     try:
         with nullcontext() if words[0] in _RUN_USERS_CODE else ending_on_interrupt():
             return _dispatch(words)

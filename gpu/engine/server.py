@@ -8,7 +8,6 @@ from typing import NoReturn
 
 import psutil
 
-from ulpscope.gpu.engine.heap import share_one_heap
 from ulpscope.gpu.engine.link import Packer, greeting
 from ulpscope.gpu.engine.messages import ToEngine, ToWindow
 from ulpscope.gpu.engine.worker import Worker
@@ -24,7 +23,6 @@ def serve(link: bool = False) -> NoReturn:
                 psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
             else:
                 os.nice(10)
-    share_one_heap()
     output = private_output()
     pack = Packer().pack if link else encode
 

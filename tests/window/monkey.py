@@ -226,11 +226,17 @@ class Monkey:
         return compare(frame, self.judge.submit(run_afresh, frame).result(self.options.hang))
 
     def sample(self):
-        """Always on the first example at one size, since what a process holds depends on what it shows."""
+        """Always on the first example at one size, since what a process holds depends on what it shows.
+
+        The engine also keeps the last few small inputs, so those are made the same each time.
+        """
         self.window.presenter.present(False)
         self.window.resize(1280, 720)
         self.moves.choose_item(self.window.controls.example, 0)
-        self.settle()
+        for seed in (3, 2, 1, 0):
+            self.window.controls.seed.set_value(seed)
+            self.window.controls.seed.edited.emit()
+            self.settle()
         self.wait(1000 * REST_SECONDS + 300)
         trim_heap()  # glibc keeps up to 25 MB that the window has freed
         tops = QApplication.topLevelWidgets()

@@ -2,6 +2,8 @@
 
 import platform
 import queue
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -14,8 +16,23 @@ from ulpscope.gpu.engine import messages as m
 from ulpscope.gpu.engine.worker import Worker
 from ulpscope.gpu.experiment import make_experiment
 
+glibc = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc that keeps freed memory")
+# Runs the engine, and has glibc list its heaps on standard error as that ends.
+LISTING_HEAPS = """
+import ctypes, os, runpy, sys
+leave, sys.argv = os._exit, [sys.argv[1], "engine"]
+os._exit = lambda status: (ctypes.CDLL(None).malloc_stats(), leave(status))
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc that keeps freed memory")
+
+@glibc
+def test_no_thread_of_the_engine_has_a_heap_of_its_own():
+    done = subprocess.run([sys.executable, "-c", LISTING_HEAPS, lab.MAIN], input="", capture_output=True, text=True)
+    assert done.stderr.count("Arena") == 1, done.stderr
+
+
+@glibc
 @pytest.mark.parametrize("live", [False, True])
 def test_the_engine_shrinks_again_after_a_large_job(open_window, live):
     user = open_window(live=live, runs=2)
