@@ -119,8 +119,6 @@ class Window(QMainWindow):
         """The panels that speak to each other, with no word to the engine."""
         self.buttons.count_adds.clicked.connect(self.results.show_missing_adds)
         self.outputs.wished.connect(self.results.look)
-        self.banner.strategy_wished.connect(self.controls.choose_strategy)
-        self.results.board.strategy_wished.connect(self.controls.choose_strategy)
         self.results.remarked.connect(self.status.say)
         self.own.kernel.edit.clicked.connect(lambda: self.opener.edit_launch(self.own.shown))
         self.opener.remarked.connect(self.status.say)

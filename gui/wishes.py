@@ -24,7 +24,9 @@ class Wishes(QObject):
         window.opener.opened.connect(window.guide.end)
         window.opener.opened.connect(self._start)
         window.recording.run.clicked.connect(self.submit)
-        window.own.back.clicked.connect(lambda: self._start(window.request))
+        window.own.back.clicked.connect(self._go_back)
+        for panel in (window.banner, results.board):
+            panel.strategy_wished.connect(self._use_strategy)
         window.own.kernel.sanitize.clicked.connect(self._sanitize)
         window.buttons.live.toggled.connect(self._play)
         window.buttons.step.clicked.connect(self.step)
@@ -74,6 +76,17 @@ class Wishes(QObject):
         """Set the controls to it, and run it, or show a recording of it in the present view."""
         self._window.controls.show_request(request)
         self._start(request, recording)
+
+    def _go_back(self) -> None:
+        """The controls may have been left on settings that were refused."""
+        self._window.controls.show_request(self._window.request, keep_title=True)
+        self._start(self._window.request)
+
+    def _use_strategy(self, name: str) -> None:
+        if isinstance(self._window.subject, Request):
+            self._window.controls.choose_strategy(name)
+        else:  # an example stays in view until the user's own work has something to show
+            self._window.status.say("That strategy is for the example. Go back to the examples first.")
 
     def run_again(self, reread_launch: bool = False) -> None:
         subject, recording = self._window.subject, self._window.recording.inquiry

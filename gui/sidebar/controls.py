@@ -39,7 +39,7 @@ class Controls(Card):
 
     def __init__(self, request: Request) -> None:
         super().__init__()
-        self._examples = _examples()
+        self._examples, self._workload = _examples(), request.experiment.workload
         self.example = explained(
             Options(tuple(self._examples)), "Example", "What to run. Choosing one resets the settings."
         )
@@ -96,9 +96,11 @@ class Controls(Card):
         self._followed = None
         self._follow(experiment)
 
-    def show_request(self, request: Request) -> None:
+    def show_request(self, request: Request, keep_title: bool = False) -> None:
+        workload = request.experiment.workload
+        title = self.example.value() if keep_title and workload == self._workload else workload
         self.runs.set_value(request.runs)
-        self.show_experiment(request.experiment, request.experiment.workload)
+        self.show_experiment(request.experiment, title)
 
     def experiment(self) -> Experiment:
         """What the controls say. Raises InputError if that cannot be run."""

@@ -152,3 +152,26 @@ def test_cancelling_a_hung_edit_ends_it_and_marks_the_old_result(open_window, tm
     user.until(lambda: user.window.banner.settings.text().startswith("previous result"))
     assert not user.window.banner.headline.isEnabled()
     assert not psutil.Process(user.window.engine.process.processId()).children()
+
+
+def test_the_controls_say_what_is_shown_after_going_back(open_window):
+    user = open_window(runs=2)
+    user.choose(user.controls.example, "convolution, one warp per output")
+    before = user.settle().request
+    user.type(user.controls.loops.entry, "abc")
+    user.window.opener.open([str(ORDER)])
+    assert user.settle().inquiry
+    user.click(user.window.own.back)
+    assert user.settle().request == before and user.controls.experiment() == before.experiment
+    assert user.controls.example.value() == "convolution, one warp per output"
+
+
+def test_the_remedy_of_an_example_that_is_still_in_view_leaves_own_work_alone(open_window, tmp_path):
+    (tmp_path / "broken.py").write_text("def run(): raise ValueError('no')")
+    user = open_window(runs=2)
+    user.settle()
+    user.window.opener.open([f"{tmp_path / 'broken.py'}:run"])
+    user.until(lambda: user.problem)
+    number = user.window.engine.number
+    user.press(Qt.Key.Key_U)
+    assert (user.window.engine.number, user.controls.strategy.value()) == (number, "atomic")
