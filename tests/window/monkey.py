@@ -236,7 +236,8 @@ class Monkey:
         for seed in (3, 2, 1, 0):
             self.window.controls.seed.set_value(seed)
             self.window.controls.seed.edited.emit()
-            self.settle()
+            self.until(lambda: self.window.frame.number == self.window.engine.number, "the first example")
+        self.settle()
         self.wait(1000 * REST_SECONDS + 300)
         trim_heap()  # glibc keeps up to 25 MB that the window has freed
         tops = QApplication.topLevelWidgets()
