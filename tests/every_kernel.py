@@ -45,7 +45,7 @@ def exercise(workload, **options):
         if getattr(output, "can_count", False):
             run_to_end(output.count_adds())
     for pixels in (16, 512):
-        view = m.View(pixels=(pixels, pixels), project=True, pinned=0)
+        view = m.View(pixels=(pixels, pixels), project=True, pinned=0, distribution=True)
         make_frame(m.Start(1, check.request), check, view, True, None)
     run_to_end(check.histories("", 0, 1))
 

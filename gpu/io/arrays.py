@@ -4,7 +4,6 @@ import sys
 from array import ArrayType
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from functools import lru_cache
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -15,7 +14,12 @@ from ulpscope.gpu.formats import FORMATS, Array, quiet
 
 SOLE_OUTPUT = "result"
 _MOST_NAMED = 5
-_ARRAY_TYPES = {"numpy": "ndarray", "torch": "Tensor", "cupy": "ndarray", "pyopencl.array": "Array"}
+_LIBRARIES = {
+    "numpy.ndarray": "numpy",
+    "torch.Tensor": "torch",
+    "cupy.ndarray": "cupy",
+    "pyopencl.array.Array": "pyopencl",
+}
 
 
 class Values(Protocol):
@@ -109,16 +113,10 @@ class Bits:
 
 def library_of(value: object) -> str:
     """One of "torch", "cupy", "jax", "pyopencl" and "numpy", or "". None of them is imported to find out."""
-    kind: type = type(value)
-    return _library_of_type(kind) or "jax" * isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
-
-
-@lru_cache(maxsize=64)
-def _library_of_type(kind: type) -> str:
-    for module, name in _ARRAY_TYPES.items():
-        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
-            return module.partition(".")[0]
-    return ""
+    for kind in type(value).__mro__:  # by name, since torch.compile fails on code that reads sys.modules
+        if library := _LIBRARIES.get(f"{kind.__module__}.{kind.__name__}"):
+            return library
+    return "jax" * isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
 
 
 def dtype_name(array: Any) -> str:

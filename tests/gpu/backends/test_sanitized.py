@@ -35,7 +35,8 @@ def test_the_kernels_are_clean(tool, subject):
 
 def test_no_kernel_is_left_out():
     sources = " ".join(path.read_text() for path in (lab.MAIN.parent / "gpu" / "kernels").rglob("*.cu*"))
-    written = set(re.findall(r"__global__[^{;]*?void\s+(\w+)", sources.replace("ULPSCOPE_ARM", "ulpscope_arm0")))
+    sources = re.sub(r"__launch_bounds__\(.*?\)", "", sources).replace("ULPSCOPE_ARM", "ulpscope_arm0")
+    written = set(re.findall(r"__global__[^{;]*?void\s+(\w+)", sources))
     done = subprocess.run([*SCRIPT, *every_kernel.SUBJECTS], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert written - set(done.stdout.split()) == {"signature"}  # which is empty, and is only compiled

@@ -119,3 +119,4 @@ def test_the_first_call_may_be_compiled(terms):
     command = [sys.executable, "-c", FIRST_CALL, lab.MAIN.parent, terms[1].device.type]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout.splitlines() == ["40.0 [8.0, 8.0, 8.0, 24.0]"] * 2, done.stderr
+    assert "Dynamo" not in done.stderr

@@ -27,6 +27,8 @@ def test_pytorch_operator_on_the_cpu(name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 def test_pytorch_operators_on_the_gpu(dtype):
+    # PyTorch warns if cuBLAS is the first thing that its backward thread calls.
+    torch.ones(1, device="cuda", requires_grad=True).sin().backward()
     found = operator_faults(operators(128), 128, dtype, "cuda")
     print(dtype, Counter(found.values()))
     assert [name for name, fault in found.items() if fault] == []
