@@ -49,8 +49,9 @@ class CurvePlot(QWidget):
         plot.name_axis("bottom", "total loops")
         self._proved, self._unscanned = (pg.LinearRegionItem((0, 0), pen=pg.mkPen(None), movable=False) for _ in "ab")
         self.line = pg.PlotCurveItem(fillLevel=0, antialias=True)
-        heights = {"first loss": 0.9, "stalls": 0.72, "overflows": 0.54, "now": 0.36}
+        heights = {"first loss": 0.9, "stalls": 0.72, "overflows": 0.54, "now": 0.45}
         self.markers = {name: Marker(height) for name, height in heights.items()}
+        self.markers["now"].setSpan(0, 0.8)  # below the top row of words
         self._captions = [pg.TextItem(anchor=(x, 0)) for x in (0, 1)]
         for item in (self._proved, self._unscanned, self.line, *self._captions, *self.markers.values()):
             plot.addItem(item)

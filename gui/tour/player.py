@@ -232,7 +232,7 @@ class TourPlayer(QObject):
         self.caption.invitation.set_text("")
         self.caption.badge.set_verdict("")
         if judged and frame.view == self._state.view:
-            self.sides.keep_left(frame, scene.focus, title)
+            self.sides.keep_left(frame, scene.focus, title, captions.verdict(frame)[0] if self._scene.verdicts else "")
             self._run(self._scene)
 
     def _shows(self, scene: Scene, frame: Frame, sweep: tuple[int, int] | None = None) -> bool:
@@ -268,7 +268,8 @@ class TourPlayer(QObject):
         (verdict, *own_words), words, invitation = captions.verdict(frame), None, _RETURN
         if scene and beside and self._pairs(scene, frame, beside):
             self._state.set_view(self._state.view.replace(span=scene.span))
-            self.sides.show(placeholders.fill(scene.title, frame, board, scene.finding, beside) or "", verdict)
+            title = placeholders.fill(scene.title, frame, board, scene.finding, beside) or ""
+            self.sides.show(title, verdict if scene.verdicts else "")
             verdict = ""  # each side has its own
         else:
             self._show_one_side()

@@ -7,7 +7,6 @@ from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.app.tour.script import Focus
 from ulpscope.gui.maps.map_grid import MapGrid
 from ulpscope.gui.tour.caption import FittedText
-from ulpscope.gui.widgets import captions
 from ulpscope.gui.widgets.basic import column, holding, row
 from ulpscope.gui.widgets.theme import follow_theme
 from ulpscope.gui.widgets.verdict import Badge
@@ -47,12 +46,12 @@ class Sides:
         both.setStretch(1, 1)
         return both
 
-    def keep_left(self, frame: Frame, focus: Focus, title: str) -> None:
+    def keep_left(self, frame: Frame, focus: Focus, title: str, verdict: str) -> None:
         if not self.left_maps:
             self.left_maps = MapGrid()
             self._column.addWidget(self.left_maps, 1)
         self.left_frame = frame
-        self.left_heading.show_words(title, captions.verdict(frame)[0])
+        self.left_heading.show_words(title, verdict)
         self.left_maps.show_only(focus.maps, bare=True, pinned=False)
         self.left_maps.show_frame(frame)
 

@@ -182,6 +182,16 @@ def test_your_own_tour(open_window, tmp_path):
     assert words(user)[0] == "<b>{0}</b>"
 
 
+def test_the_opening_step_keeps_its_verdicts_until_enter(open_window):
+    user = open_window(loops=1)
+    tour = user.window.tour
+    tour.open(BUILT_IN)
+    badges = tour.sides.left_heading.badge, tour.sides.right_heading.badge, tour.caption.badge
+    assert "One is a bug" in words(user)[0] and [badge.verdict for badge in badges] == ["", "", ""]
+    user.press(Key.Key_Return)
+    assert "last 8" in words(user)[0] and [badge.verdict for badge in badges] == ["Rounding", "Bug", ""]
+
+
 def test_two_buttons_reach_every_try(open_window, tmp_path):
     user = open_window(loops=10)
     user.window.results.drawer.open("distribution")

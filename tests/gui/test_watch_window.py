@@ -1,4 +1,6 @@
-"""Watching and shaking in the window, on logs that an H100 gave."""
+"""Watching and shaking in the window, on logs that an H100 gave, and on a GPU."""
+
+import pytest
 
 import lab
 from ulpscope.gpu.analysis.maps.layers import Mark
@@ -42,3 +44,19 @@ def test_an_unwritten_element_stands_out_and_shake_says_what_it_saw(open_window)
     user.until(lambda: "No watched kernel wrote it" in user.window.results.writes.caption.text())
     user.click(user.window.sidebar.user.watching.shake)
     assert "No race seen in 24 shaken runs of weighted." in user.settle().report.notes
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("case", "button", "comment"),
+    [("racy_scatter", "watch", "the racy scatter"), ("racy_softmax", "shake", "the total")],
+)
+def test_the_buttons_find_a_race_in_a_running_kernel(open_window, case, button, comment):
+    source = SCRIPT.with_name("cupy_cases.py")
+    line = next(n for n, text in enumerate(source.read_text().splitlines(), 1) if text.endswith(f"// {comment}"))
+    user = open_window(subject=make_user_request([f"{source}:{case}"], runs=2))
+    user.settle()
+    user.click(getattr(user.window.sidebar.user.watching, button))
+    frame = user.settle()
+    assert user.headline.startswith("Bug") and f"cupy_cases.py:{line}" in user.headline
+    assert [output.findings[0].kind for output in frame.report.outputs.values()] == ["race"]

@@ -72,6 +72,7 @@ class _WrittenScene(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class _WrittenPair(_WrittenScene, kw_only=True):
     beside: _WrittenScene | None = None
     scale: Span | None = None
+    verdicts: bool = True
 
 
 class _WrittenStep(_WrittenPair, kw_only=True):
@@ -109,6 +110,7 @@ class Scene:
     title: str = ""  # over its map, where there are two sides
     beside: "Scene | None" = None  # its one map stands to the left
     span: Span | None = None  # of the colours, the same on both sides
+    verdicts: bool = True  # each side's heading gives its own
 
 
 @dataclass(frozen=True)
@@ -207,8 +209,8 @@ def _step(written: _WrittenStep, folder: Path) -> TourStep:
 
     def paired(scene: Scene, pair: _WrittenPair) -> Scene:
         if not pair.beside:
-            if pair.title or pair.scale:
-                raise InputError("`title` and `scale` are for two sides, so they need `beside`.")
+            if pair.title or pair.scale or not pair.verdicts:
+                raise InputError("`title`, `scale` and `verdicts` are for two sides, so they need `beside`.")
             return scene
         if len(scene.focus.maps) != 1 or scene.focus != Focus(scene.focus.maps) or pair.beside.show:
             raise InputError("with `beside`, `show` holds one map, which both sides show.")
@@ -220,7 +222,7 @@ def _step(written: _WrittenStep, folder: Path) -> TourStep:
         beside = changed(msgspec.structs.replace(pair.beside, **shown))
         recording = beside.recording or (first.recording if beside.request == first.request else None)
         beside = replace(beside, recording=recording, title=beside.title or "Before", span=pair.scale)
-        return replace(scene, title=scene.title or "After", beside=beside, span=pair.scale)
+        return replace(scene, title=scene.title or "After", beside=beside, span=pair.scale, verdicts=pair.verdicts)
 
     scene = paired(first, written)
     then = paired(changed(written.then), written.then) if written.then else None
