@@ -29,7 +29,8 @@ def _ramp(scale: Scale, theme: str) -> tuple[bytes, list[tuple[float, str]]]:
     """Its pixels from the low end, and where each number goes."""
     pixels = np.array(colour_table(scale.kind, theme)[:SHADES], np.uint32).tobytes()
     ticks = scale.ticks() if scale.kind != "category" else []
-    return pixels, [(float(scale.position(np.array(tick))), brief(tick, 3)) for tick in ticks]
+    places = scale.position(np.array(ticks, float)).tolist()
+    return pixels, [(place, brief(tick, 3)) for place, tick in zip(places, ticks, strict=True)]
 
 
 def _swatches(shown: Heatmap) -> list[Swatch]:
