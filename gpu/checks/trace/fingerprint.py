@@ -22,7 +22,7 @@ SAMPLE = 4096
 MASKED = -9000.0  # models mask scores with -1e4, -1e9, the dtype's lowest number or minus infinity
 _ROW = 1021  # a prime, so that no axis of a tensor lines up with the rows that are summed
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-_LARGEST_ASIDE, _LARGEST_ASIDE_ON_CPU, _MOST_ASIDE = 16 << 20, 1 << 18, 192 << 20  # bytes
+_LARGEST_ASIDE, _LARGEST_ASIDE_ON_CPU, _MOST_ASIDE = 16 << 20, 1 << 18, 320 << 20  # bytes
 _DOWNLOAD_EVERY = 2048
 _JITTER = np.random.default_rng(0).random(SAMPLE)
 
@@ -33,7 +33,7 @@ def corner(tensor: Tensor, shape: Shape) -> Tensor:
 
 
 def common_shape(a: Shape, b: Shape) -> Shape:
-    return tuple(map(min, a, b))
+    return a if a == b else tuple(map(min, a, b))
 
 
 def mask_limit(*dtypes: Any) -> float:
@@ -117,8 +117,9 @@ def _reduce(rows: Tensor) -> list[Tensor]:
 def _joined_on_host(parts: list[Tensor]) -> Array:
     if parts[0].is_cuda:
         torch.cuda.synchronize(parts[0].device)  # other streams may have made them
-    joined = torch.cat([part.reshape(-1) for part in parts]).cpu()
-    host: Array = (joined.float() if joined.dtype == torch.bfloat16 else joined).numpy()
+    joined = torch._utils._flatten_dense_tensors(parts)
+    joined = joined.float() if joined.dtype == torch.bfloat16 else joined
+    host: Array = torch.empty_like(joined, device="cpu", pin_memory=joined.is_cuda).copy_(joined).numpy()
     return host
 
 

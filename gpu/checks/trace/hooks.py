@@ -12,9 +12,8 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ulpscope.gpu.checks.trace.fingerprint import Fingerprint, Fingerprinter, Tensor, fingerprints
-from ulpscope.gpu.checks.trace.places import users_line
 from ulpscope.gpu.checks.trace.recorder import Recorder, unnested
-from ulpscope.gpu.checks.trace.tape import Call, Key, Op, Result, Root, Source, Tape, leaves
+from ulpscope.gpu.checks.trace.tape import Call, Key, Op, Root, Source, Tape, leaves
 from ulpscope.gpu.io.arrays import flatten, library_of
 
 _Lazy = torch.nn.parameter.UninitializedTensorMixin
@@ -75,8 +74,8 @@ class Hooks:
                 self._replace(triton.JITFunction, "run", lambda *args, **kwargs: self._triton(launch, args, kwargs))
             with self._recorder:
                 returned = function()
-        results = [it for it in _returned(returned) if isinstance(it, torch.Tensor)]
-        self._boundaries(self._tape.calls[0], "out", enumerate(results), self._tape.calls[0], ("", 0), False)
+        for at, tensor in enumerate(it for it in _returned(returned) if isinstance(it, torch.Tensor)):
+            self._boundary(self._tape.calls[0], "out", at, tensor, self._tape.calls[0])
         self._tape.returned = returned_fingerprints(returned, self._recorder.taker)
         return self._tape
 
@@ -115,20 +114,21 @@ class Hooks:
                         self._hook_gradient(tensor, key, self._recorder.places.call, ("", 0))
 
     def _call_module(self, forward: Any, module: Any, args: Any, kwargs: Any) -> Any:
-        recorder, parent = self._recorder, self._recorder.places.call
+        recorder, places = self._recorder, self._recorder.places
+        parent, parents_frame = places.call, places.frame
         if module not in self._paths and parent.root < 0:
             self._add_root(_owner(module))
         if module not in self._paths:  # made on the fly, so it is part of its caller
             return forward(module, *args, **kwargs)
-        place, source = self._paths[module], users_line()
+        place, source = self._paths[module], places.users_line()
         call = Call(*place, self._counts[place], parent, type(module).__name__, source)
         self._counts[place] += 1
         self._tape.calls.append(call)
-        named = (*enumerate(args), *kwargs.items())
-        inputs = [((name, at), it) for name, item in named for at, it in enumerate(_tensors(item))]
-        self._boundaries(call, "in", inputs, parent, source)
-        recorder.places.mark_nodes(source)
-        recorder.places.call, ops = call, self._tape.ops
+        for name, item in (*enumerate(args), *kwargs.items()):
+            for at, tensor in enumerate(_tensors(item)):
+                self._boundary(call, "in", (name, at), tensor, parent)
+        places.mark_nodes(source)
+        places.call, places.frame, ops = call, sys._getframe(), self._tape.ops
         first = len(ops)
         try:
             output = forward(module, *args, **kwargs)
@@ -136,27 +136,18 @@ class Hooks:
                 with torch._C._DisableTorchDispatch():
                     for tensor in leaves(output, torch.Tensor):
                         recorder.notice_change(tensor, source)
-            self._boundaries(call, "out", enumerate(_tensors(output)), call, source)
-            recorder.places.mark_nodes(source)
+            for at, tensor in enumerate(_tensors(output)):
+                self._boundary(call, "out", at, tensor, call)
+            places.mark_nodes(source)
         finally:
-            recorder.places.call = parent
+            places.call, places.frame = parent, parents_frame
         return output
 
-    def _boundaries(self, call: Call, side: str, slots: Any, maker: Call, source: Source, hook: bool = True) -> None:
-        for slot, tensor in slots:
-            self._boundary((call.key, side, slot), tensor, maker, source, False)
-            if hook and tensor.requires_grad:
-                consumer = call if side == "in" else call.parent or call
-                self._hook_gradient(tensor, (call.key, f"grad {side}", slot), consumer, source)
-
-    def _boundary(self, key: Key, tensor: Tensor, maker: Call, source: Source, backward: bool) -> None:
-        recorder = self._recorder
-        with torch._C._DisableTorchDispatch():
-            tensor = unnested(tensor)
-            value = recorder.value(tensor) if key[1] == "in" else recorder.read(tensor)
-            if value and not value.memory.allocated:
-                self._tape.boundaries.append(result := Result(key, value, 0, maker, source, backward))
-                recorder.note(result, tensor, [])
+    def _boundary(self, call: Call, side: str, slot: Any, tensor: Tensor, maker: Call) -> None:
+        self._recorder.boundary((call.key, side, slot), tensor, maker, call.source, False)
+        if call.parent and tensor.requires_grad:
+            consumer = call if side == "in" else call.parent
+            self._hook_gradient(tensor, (call.key, f"grad {side}", slot), consumer, call.source)
 
     def _hook_gradient(self, tensor: Tensor, key: Key, maker: Call, source: Source) -> None:
         if not torch.is_grad_enabled():
@@ -166,7 +157,7 @@ class Hooks:
         def hook(gradient: Tensor) -> None:
             if gradient is not None and not passes:
                 passes.append(None)
-                self._boundary(key, gradient, maker, source, True)
+                self._recorder.boundary(key, gradient, maker, source, True)
 
         self._undo.callback(tensor.register_hook(hook).remove)
 

@@ -19,18 +19,23 @@ def _is_users(filename: str) -> bool:
     return not any(map(path.is_relative_to, _LIBRARIES)) and "triton" not in path.parts and filename[:1] != "<"
 
 
-def users_line() -> Source:
-    frame: Any = sys._getframe(3)  # the nearer ones are the tracer's own
-    while frame and not _is_users(frame.f_code.co_filename):
-        frame = frame.f_back
-    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
-
-
 class Places:
     def __init__(self, function: Call) -> None:
         self.call = self._function = function  # the one that is running, and the outermost
+        self.frame: Any = None  # that made the running call. The frames above it stay on that call's line
         self._node_numbers: list[int] = []  # autograd's nodes up to each of these were made at that place
         self._node_places: list[tuple[Call, Source]] = []
+
+    def users_line(self) -> Source:
+        frame: Any = sys._getframe(3)  # the nearer ones are the tracer's own
+        caller = self.frame
+        while frame:
+            if frame is caller:
+                return self.call.source
+            if _is_users(filename := frame.f_code.co_filename):
+                return filename, frame.f_lineno
+            frame = frame.f_back
+        return "", 0
 
     def mark_nodes(self, source: Source) -> None:
         """Autograd's nodes since the last mark belong to the current call."""
@@ -43,7 +48,7 @@ class Places:
         """With whether this is the backward pass, where the place is that of the forward operator."""
         node = torch._C._current_autograd_node()
         if node is None or torch.is_grad_enabled() and self.call.root >= 0:  # noqa: RUF021 (checkpoints run forward)
-            self.mark_nodes(source := users_line())
+            self.mark_nodes(source := self.users_line())
             return self.call, False, source
         at = bisect_right(self._node_numbers, node._sequence_nr())
         call, source = self._node_places[at] if at < len(self._node_places) else (self._function, ("", 0))

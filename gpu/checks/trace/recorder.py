@@ -17,6 +17,7 @@ from ulpscope.gpu.checks.trace.fingerprint import (
 from ulpscope.gpu.checks.trace.places import Places
 from ulpscope.gpu.checks.trace.tape import (
     OUTSIDE,
+    Call,
     Key,
     Kind,
     Memory,
@@ -33,6 +34,7 @@ from ulpscope.gpu.errors import InputError
 
 MOST_OPERATORS = 50_000
 _SCALARS = {int, float, bool, type(None)}
+_SEQUENCES = (list, tuple)
 _VIEWS_SEEN: set[int] = set()
 _ZEROS = {"aten.zeros", "aten.zeros_like", "aten.new_zeros"}
 _has_storage = torch._C._has_storage
@@ -63,6 +65,11 @@ def _draws(func: Any, args: Any, kwargs: Any) -> bool:
     return True
 
 
+def _written(operator: Operator, args: Any, kwargs: Any) -> list[Tensor]:
+    changed = [args[at] if at < len(args) else kwargs.get(name) for at, name in operator.written]
+    return list(leaves(changed, torch.Tensor))
+
+
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
     """With a watcher it takes no fingerprints. `guide` has the other side's shapes, to which results are cropped."""
 
@@ -78,6 +85,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self._fingerprints: dict[Key, Fingerprint] = {}
         self.taker = taker
         self._time = 0
+        self._latest: Result | None = None  # that got a fingerprint of the whole tensor
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -152,7 +160,21 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         key = value.memory, value.offset, value.dtype, layout
         if not (taken := self._fingerprints.get(key)):
             taken = self._fingerprints[key] = self.taker.take(part)
-        result.fingerprint = taken
+        result.fingerprint, self._latest = taken, None if self._guide else result
+
+    def boundary(self, key: Key, tensor: Tensor, maker: Call, source: Source, backward: bool) -> None:
+        """Note a tensor that passes into or out of a module. Mostly it is the one that was noted last."""
+        if (same := self._latest) and self.value(tensor) == same.value and not same.value.memory.zeroed:
+            self._time += 1
+            passed = Result(key, same.value, self._time, maker, source, backward, None, same.fingerprint, same.compared)
+            self.tape.boundaries.append(passed)
+            return
+        with torch._C._DisableTorchDispatch():
+            tensor = unnested(tensor)
+            value = self.value(tensor) if key[1] == "in" else self.read(tensor)
+            if value and not value.memory.allocated:
+                self.tape.boundaries.append(result := Result(key, value, 0, maker, source, backward))
+                self.note(result, tensor, [])
 
     def add(self, op: Op, outputs: list[Tensor], operands: list[Tensor] | None = None, wanted: int = -1) -> None:
         """Only the first `wanted` outputs get a fingerprint, or all."""
@@ -202,7 +224,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         for item in items:
             if type(item) in _SCALARS:
                 pass
-            elif isinstance(item, list | tuple):
+            elif isinstance(item, _SEQUENCES):
                 item = self._arguments(op, item, unread, operands)
             elif isinstance(item, torch.Tensor):
                 if item.is_nested:
@@ -219,8 +241,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _run(self, func: Any, operator: Operator, args: Any, kwargs: Any) -> Any:
         op = Op(operator.name, operator.kind, *self.places.now(), operator.plain_form or func)
-        changed = [args[at] if at < len(args) else kwargs.get(name) for at, name in operator.written]
-        written = list(leaves(changed, torch.Tensor)) if changed else []
+        written = _written(operator, args, kwargs) if operator.written else []
         operands: list[Tensor] = []
         unread = written if operator.reads_values else args[:1]
         op.args = self._arguments(op, args, unread, operands)

@@ -19,6 +19,7 @@ class Seeding:
 
     def __init__(self, two_sides: bool) -> None:
         self._two_sides, self._start = two_sides, _states()
+        self._pickled = {name: dumps(state) for name, state in self._start.items()}
         self.drawn: set[str] = set()  # whose global generators the calls have used
 
     @contextmanager
@@ -27,7 +28,7 @@ class Seeding:
             torch.default_generator.manual_seed(0)  # torch.manual_seed imports Dynamo, which takes seconds
             torch.cuda.manual_seed_all(0)
             yield
-        self.drawn |= {name for name, state in _states().items() if dumps(state) != dumps(self._start[name])}
+        self.drawn |= {name for name, state in _states().items() if dumps(state) != self._pickled[name]}
         if self.drawn and self._two_sides:
             random.setstate(self._start["Python's"])
             np.random.set_state(self._start["NumPy's"])
