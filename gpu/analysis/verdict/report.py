@@ -128,7 +128,11 @@ class OutputReport:
                 right += f"; worst error {brief(self.max_abs_error)}, worst {brief(self.max_ulps)} ULP"
         right += " (going by the reference)" * (self.basis == REFERENCE)
         if self.basis == FORMULA and not self.wrong:
-            right = {True: "no", False: "yes, within the formula's rounding", None: "unknown"}[self.fault]
+            right = {
+                True: "no, though each element alone is within its allowance",
+                False: "yes, within the formula's rounding",
+                None: "unknown",
+            }[self.fault]
         steady = "no, " if self.varying else "" if self.repeatable else "unknown, "
         lines = [
             self.headline,

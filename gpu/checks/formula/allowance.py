@@ -12,6 +12,7 @@ from ulpscope.gpu.checks.formula.program import Kind
 from ulpscope.gpu.checks.formula.replay.arithmetic import Arithmetic
 from ulpscope.gpu.checks.formula.replay.evaluate import UNEDITED, Edit, Evaluator, Exact
 from ulpscope.gpu.checks.formula.replay.noise import Noise
+from ulpscope.gpu.checks.formula.replay.scalars import cancelled_constants
 from ulpscope.gpu.checks.formula.replay.sums import Memo
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Format
@@ -202,6 +203,7 @@ class Model:
         self.evaluator, self.truths, self.formats, self.edit = evaluator, truths, formats, edit
         widest = max(formats.values(), key=lambda fmt: fmt.precision)
         self.memo = Memo(widest, max(arrays.size_of(truths[name]) for name in formats))
+        self._cancelled = cancelled_constants(evaluator.program)
         self._known: dict[Arithmetic, dict[str, Allowance]] = {}
 
     def edited(self, name: str, edit: Edit) -> Work[Model]:
@@ -220,15 +222,15 @@ class Model:
         if loose.storage or tight not in self._known or not (is_plain and self.memo.output.is_float):
             return None
         progress = Progress("Replaying the formula", 0.0)
-        a = yield from self.evaluator.run(Noise(tight, self.memo), progress, self.edit)
-        b = yield from self.evaluator.run(Noise(loose, self.memo), progress, self.edit)
+        a = yield from self.evaluator.run(Noise(tight, self.memo, self._cancelled), progress, self.edit)
+        b = yield from self.evaluator.run(Noise(loose, self.memo, self._cancelled), progress, self.edit)
         known = self._known[tight]
         if not all(bool((a[name] == b[name]).all()) for name in known):
             return None
         return {name: replace(one, sigma=_with_floor(one.sigma, one.truth, loose)) for name, one in known.items()}
 
     def _replay(self, arithmetic: Arithmetic) -> Work[dict[str, Allowance]]:
-        outputs, noise = self.evaluator.program.outputs, Noise(arithmetic, self.memo)
+        outputs, noise = self.evaluator.program.outputs, Noise(arithmetic, self.memo, self._cancelled)
         builders = {
             name: _Builder(flat(self.truths[name]), fmt, not arrays.is_inexact(outputs[name].dtype))
             for name, fmt in self.formats.items()

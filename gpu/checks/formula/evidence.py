@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.allowance import CLEAR, Allowance, Model, flat
 from ulpscope.gpu.checks.formula.arrays import Tensor, dot
@@ -118,6 +120,20 @@ class Evidence:
         shrinkage = self.shrinkage(allowance)
         by_operands = allowance.measure(allowance.error(self.actual)).slope <= 8 * FLOAT32.unit_roundoff  # also cut
         return shrinkage > 0 and (by_operands or 1 - shrinkage**2 >= cancelling / 16)
+
+    def repeats_by_tile(self, allowance: Allowance) -> bool:
+        """Whether the error's size depends on an element's place in a small tile, along two axes, as Winograd's does."""
+        sizes = abs(arrays.on_host(allowance.error(self.actual) / allowance.sigma))
+        sizes = sizes.reshape(tuple(self.model.truths[self.name].shape))
+
+        def varies(axis: int, tile: int) -> bool:
+            along = np.moveaxis(sizes, axis, 0)
+            medians = [np.median(along[place::tile]) for place in range(tile)]
+            return bool(max(medians) > 1.8 * min(medians))
+
+        return any(
+            sum(varies(axis, tile) for axis, length in enumerate(sizes.shape) if length > tile) >= 2 for tile in (4, 6)
+        )
 
     def resembles(self, allowance: Allowance, least: float) -> bool:
         """Whether the error looks like this arithmetic's, scaled by something from `least` to about 1."""

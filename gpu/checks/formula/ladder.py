@@ -188,9 +188,12 @@ class Ladder:
                 not has_cause and shrinkage > 0.6 and evidence.resembles(allowance, 0.1)
             ):
                 return three_passes
-        if self.program.convolves and self.size >= 256 and rms <= _MODEST and (is_small or not has_cause):
-            return transforms if (yield from self._fits(transforms)) else None
-        return None
+        if not (self.program.convolves and self.size >= 256 and (is_small or not has_cause)):
+            return None
+        if rms <= _MODEST and (yield from self._fits(transforms)):
+            return transforms
+        tiles = replace(transforms, large_tiles=True)
+        return tiles if evidence.repeats_by_tile(loose) and (yield from self._fits(tiles)) else None
 
     def _symptoms(self, allowance: Allowance, excess: float, found: list[Cause]) -> list[Diagnosis]:
         xp, wrong = arrays.module_of(self.actual), allowance.outside(self.actual)
@@ -232,7 +235,8 @@ class Ladder:
             allowance = yield from self.allowance(suspect)
             if 0.1 <= allowance.excess(self.actual) <= CLEAR if least is None else evidence.resembles(allowance, least):
                 return (yield from self._decided(None, suspect, wording.suspected(suspect, self.loose, self.size)))
-        if relative < _GROSS and evidence.correlation(evidence.native(), loose) > 0.99:
+        may_drift = self.program.of_kind(Kind.CHAIN)  # a running product in 16 bits, by any amount
+        if (relative < _GROSS or may_drift) and evidence.correlation(evidence.native(), loose) > 0.99:
             return (yield from self._decided(None, self.loose, wording.as_native(self.size)))
         return None
 

@@ -110,7 +110,9 @@ class FormulaOutput(HostOutput):
                 other = yield from self.summed.judge()
             # Replays of narrow adds err as much as a bug, so their size alone clears nothing.
             cleared = other.fault is False and any(item.kind in _SIGNS_OF_ADDING for item in other.findings)
-            if not (self.summed and unexplained and (other.fault or cleared)):
+            # A kernel's own terms differ from computed ones by their rounding, which only the formula allows for.
+            blamed = other.fault and (report.fault or self.verdict.plain_terms)
+            if not (self.summed and unexplained and (blamed or cleared)):
                 return replace(report, guaranteed_loops=self.guaranteed_loops)
         kept = report.findings if other.fault and report.fault else ()
         return replace(

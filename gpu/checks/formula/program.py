@@ -57,6 +57,7 @@ class Storage:
     precision: int  # bits that hold its values exactly
     ragged: bool = False  # its size depends on rounded values
     terms: int = 0  # where it holds a sum's totals
+    whole: bool = False  # it holds whole numbers, as floor gives
 
 
 @dataclass(eq=False)
@@ -85,6 +86,7 @@ class Step:
     operands: dict[Value, Storage]  # with their storage as it was at this step
     results: list[Value] = field(default_factory=list)
     writes: Value | None = None
+    whole: bool = False  # its results are whole numbers
     last: bool = False  # its result is only moved or cast on its way out
     frees: list[Value] = field(default_factory=list)
 

@@ -27,3 +27,4 @@ class Verdict:
     max_abs_error: float  # these three are over the elements that are finite in both
     max_relative: float
     max_ulps: float
+    plain_terms: bool = False  # if it is a sum, its terms are at most one operation away from the inputs

@@ -108,12 +108,15 @@ class StepWatcher:
     def mismatches(self, plan: Plan, operands: list[Tensor], device: Any) -> list[StepFinding]:
         """The operator's arguments that are not the trusted side's."""
         findings, op = list(plan.constants), plan.pair.tested.op
+        resized = self._planner.alignment.resized or plan.resized
+        same_sizes = not resized and plan.pair.tested.value.shape == plan.pair.trusted.value.shape
         for at, formula in plan.operands.items():
             assert op
             expected = formula.function()(**self.inputs(formula, operands, device))
-            if not agree(operands[at], expected, self._planner.unit) and not is_rounded(operands[at], expected):
+            cut = same_sizes and operands[at].numel() != expected.numel()  # as when a slice leaves terms out
+            if cut or not (agree(operands[at], expected, self._planner.unit) or is_rounded(operands[at], expected)):
                 name = operand_name(op, op.inputs[at])
-                findings.append(describe_operand(name, operands[at], expected, self._planner.unit))
+                findings.append(describe_operand(name, operands[at], expected, self._planner.unit, cut))
         return findings
 
     def case(self, plan: Plan, result: Tensor, operands: list[Tensor]) -> Case | None:

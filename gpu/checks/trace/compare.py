@@ -171,9 +171,12 @@ def differing_constants(mine: Op, theirs: Op, ratios: set[float]) -> list[StepFi
     ]
 
 
-def describe_operand(name: str, actual: Tensor, expected: Tensor, unit: float) -> StepFinding:
+def describe_operand(name: str, actual: Tensor, expected: Tensor, unit: float, cut: bool) -> StepFinding:
     """How an operand differs from the trusted side's."""
     name, count = name[0].upper() + name[1:] if name.startswith("its ") else name, actual.numel()
+    if cut:
+        shapes = f"the shape {list(actual.shape)}, where the trusted side has {list(expected.shape)}"
+        return StepFinding("operand", "shown", count, f"{name} has {shapes}.")
     if actual.shape == expected.shape:
         expected, unit = expected.to(actual.device), max(unit, roundoff(actual.dtype))
         for first in range(actual.ndim):

@@ -9,7 +9,7 @@ from ulpscope.gpu.checks.trace.align import GROSS, Alignment, Pair
 from ulpscope.gpu.checks.trace.blame import Evidence, maker, settle
 from ulpscope.gpu.checks.trace.causes import cause_of_variation, first_non_finite, is_finite
 from ulpscope.gpu.checks.trace.own_error import Judgement
-from ulpscope.gpu.checks.trace.report import Step, StepFinding, TraceReport, pack_errors, percent
+from ulpscope.gpu.checks.trace.report import Step, StepFinding, TraceReport, module_title, pack_errors, percent
 from ulpscope.gpu.checks.trace.tape import Call, Op, Tape, source_text
 from ulpscope.gpu.io.arrays import dtype_name
 from ulpscope.gpu.text import counted
@@ -20,7 +20,7 @@ def _finite(number: float) -> float | None:
 
 
 def _names(tape: Tape, calls: list[Call]) -> str:
-    names = list(dict.fromkeys(tape.module_name(call) or call.class_name for call in calls))
+    names = list(dict.fromkeys(module_title(tape.module_name(call)) or call.class_name for call in calls))
     return ", ".join(names[:3]) + ", ..." * (len(names) > 3)
 
 
@@ -159,6 +159,11 @@ def explain(evidence: Evidence) -> TraceReport:
         )
     if subject is not None:
         details[1:1] = [f"  {it.message}" for it in steps[subject].findings if it.kind != "undecided"][:2]
+    call = pairs[subject or 0].call if pairs else None
+    if fault is not False and call and call.training != alignment.calls[call].training:
+        details.append(
+            f"Only the {'tested' if call.training else 'trusted'} side is in training mode. Is .eval() missing?"
+        )
     if origin and subject != broken:
         details.append(f"First non-finite value: {origin.summary}.")
     masked = next((it for it in steps if any(found.kind == "masked-rows" for found in it.findings)), None)

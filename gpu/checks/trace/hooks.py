@@ -121,7 +121,7 @@ class Hooks:
         if module not in self._paths:  # made on the fly, so it is part of its caller
             return forward(module, *args, **kwargs)
         place, source = self._paths[module], places.users_line()
-        call = Call(*place, self._counts[place], parent, type(module).__name__, source)
+        call = Call(*place, self._counts[place], parent, type(module).__name__, source, module.training)
         self._counts[place] += 1
         self._tape.calls.append(call)
         for name, item in (*enumerate(args), *kwargs.items()):

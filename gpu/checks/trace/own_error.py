@@ -222,11 +222,13 @@ def _excuse(plan: Plan, case: Case, truth: Tensor, error: Error) -> str:
 
 def _from_verdict(verdict: Verdict, case: Case, own_error: float | None) -> Judgement:
     findings = [
-        _finding(it) for it in verdict.findings if not any(re.search(rf"\b{name}\b", it.seen) for name in case.inputs)
+        _finding(it, case)
+        for it in verdict.findings
+        if not any(re.search(rf"\b{name}\b", it.seen) for name in case.inputs)
     ]
     if verdict.fault is False:
         return Judgement(own_error, False, _constants(case) + findings)
-    reason = "" if verdict.fault else _plain(verdict.headline.removeprefix("Cannot tell: ").rstrip("."))
+    reason = "" if verdict.fault else _plain(verdict.headline.removeprefix("Cannot tell: ").rstrip("."), case)
     return Judgement(own_error, verdict.fault, case.findings or findings, reason)
 
 
@@ -235,13 +237,20 @@ def _constants(case: Case) -> list[StepFinding]:
     return [it for it in case.findings if it.kind == "constant"]
 
 
-def _plain(text: str) -> str:
-    """Without the formula's lines, which the user has not seen."""
-    return re.sub(r" at <formula>:\d+", "", text)
+def _plain(text: str, case: Case) -> str:
+    """With the operators in place of the formula's lines, which the user has not seen."""
+
+    def operators(place: re.Match[str]) -> str:
+        lines = (case.formula.source.splitlines()[int(number) - 1] for number in re.findall(r"\d+", place[0]))
+        found = (name for line in lines for name in re.findall(r"aten\.(\w+)", line)[:1])
+        names = dict.fromkeys(f"aten.{name}" for name in found if name not in text)
+        return f" in {' and '.join(names)}" * bool(names)
+
+    return re.sub(r" at <formula>:\d+( and <formula>:\d+)*", operators, text)
 
 
-def _finding(it: Diagnosis) -> StepFinding:
+def _finding(it: Diagnosis, case: Case) -> StepFinding:
     """Without advice that is meant for a kernel's author."""
-    seen = _plain(it.seen)
+    seen = _plain(it.seen, case)
     advice = f" {it.advice}" * (it.kind == "reduced-precision")
     return StepFinding(it.kind, it.strength, it.elements, f"{seen[:1].upper()}{seen[1:]}.{advice}")

@@ -13,6 +13,8 @@ from ulpscope.gpu.checks.trace.replay import operator_formula, trusted_formula
 from ulpscope.gpu.checks.trace.report import StepFinding
 from ulpscope.gpu.checks.trace.tape import Key, Memory, Op, Value
 
+_AMPLIFIED = 64  # the most that an operator is taken to enlarge a constant's relative error by
+
 
 @dataclass(eq=False)
 class Plan:
@@ -87,7 +89,7 @@ class Planner:
         try:
             if mine and theirs and mine.func and theirs.func:
                 plan.constants = differing_constants(mine, theirs, self._ratios)
-                if mine.call in self.alignment.tested.reads_scalars:  # which may be what it inherited
+                if plan.constants and self._may_come_by_scalar(pair):
                     plan.constants = []
                 if mine.kind == "compute":
                     plan.itself = operator_formula(mine, pair.tested.key[-1])
@@ -101,6 +103,13 @@ class Planner:
         except NoFormula as error:
             plan.obstacle = str(error)
         return plan
+
+    def _may_come_by_scalar(self, pair: Pair) -> bool:
+        """Whether its error may be that of an earlier step, handed on in a number that Python took from a tensor."""
+        if pair.tested.call not in self.alignment.tested.reads_scalars:
+            return False
+        earlier = (it for it in self.alignment.pairs if it.tested.time < pair.tested.time and it.differs)
+        return any(pair.error <= _AMPLIFIED * max(it.error, it.roundoff) for it in earlier)
 
     def inherits(self, pair: Pair) -> bool:
         return self._has_trusted_side and any(it.error for it in self._ancestry(pair)[1])

@@ -26,6 +26,11 @@ def step_number(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def module_title(path: str) -> str:
+    """A Sequential's layers have only numbers, which would read as steps or figures."""
+    return f"module {path}" if path[:1].isdigit() else path
+
+
 @quiet
 def pack_errors(errors: Array) -> str:
     """Two hexadecimal digits each: 0 for none, 255 for not finite, and between them a tenth of a decade a step."""
@@ -69,9 +74,8 @@ class Step:
 
     @property
     def title(self) -> str:
-        if not self.operator:
-            return f"{self.module or 'top-level code'}{' (backward)' * self.backward}"
-        return f"{self.operator}{f' in {self.module}' * bool(self.module)}{' (backward)' * self.backward}"
+        name = " in ".join(filter(None, (self.operator, module_title(self.module))))
+        return f"{name or 'top-level code'}{' (backward)' * self.backward}"
 
     @property
     def place(self) -> str:

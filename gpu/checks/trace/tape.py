@@ -83,6 +83,7 @@ class Call:
     parent: "Call | None"
     class_name: str = ""
     source: Source = ("", 0)
+    training: bool = False
 
     key: Key = field(init=False)
 

@@ -97,9 +97,9 @@ def _refine(fit: Fit, number: _Number, value: float) -> Work[tuple[float, float]
     return value, cost
 
 
-def _roundings(number: _Number, value: float) -> Iterator[tuple[float, str, int]]:
+def _roundings(number: _Number, value: float, costs: dict[float, float]) -> Iterator[tuple[float, str, int]]:
     """Simple values near this one, the simplest first: each with its text, and 1 if it is only a fit."""
-    for likely in _likely(number):
+    for likely in sorted(_likely(number), key=lambda likely: round(math.log(costs[likely] + 16, 1.2))):
         yield likely, _text(likely, number.is_count), 0
     if number.is_count:
         yield round(value), _text(round(value), True), 1
@@ -121,7 +121,7 @@ def _try(fit: Fit, number: _Number) -> Work[Cause | None]:
         return None
     # A simple value may fit worse by what rounding leaves open, but must still explain nearly all of the error.
     worst = 1.03 * best + 16 * max(best / fit.count, 0.1) + min(fit.rounding / 10, (fit.start - best) / 50)
-    for simple, text, numbers in _roundings(number, value):
+    for simple, text, numbers in _roundings(number, value, costs):
         cost = costs[simple] if simple in costs else (yield from fit.cost(number.edit(simple)))
         if simple != number.value and cost <= worst:
             seen = f"it behaves as if {number.label} were {text}"

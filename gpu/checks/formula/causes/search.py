@@ -18,12 +18,15 @@ from ulpscope.gpu.progress import Work
 Family = Callable[[Fit], Work[list[Cause]]]
 Bases = Mapping[Arithmetic, Allowance]  # the arithmetics that the rest of the kernel may have, the tightest first
 
-_FAMILIES: Sequence[Family] = (
+_COMMON: Sequence[Family] = (
     missing.partial_tiles,
     padding.padded_sums,
     functions.other_functions,
     constants.other_constants,
     functions.moved_epsilons,
+)
+_FAMILIES: Sequence[Family] = (
+    *_COMMON,
     functions.skipped_steps,
     inputs.unread,
     inputs.miscounted,
@@ -34,6 +37,7 @@ _FAMILIES: Sequence[Family] = (
     missing.splits,
 )
 _VERIFIED = 3  # of each family's edits, the best
+_NEAR = 1.3  # times the cost of the best edit, up to which another is worth naming too
 _LARGE = 1 << 17  # elements; from here on the patterns, which are sought on the host, wait for the quickest edits
 
 
@@ -88,12 +92,15 @@ class Search:
                 :_VERIFIED
             ]:
                 is_new = all(cause.diagnosis.seen != other.diagnosis.seen for other in found)
-                has_room = sum(other.numbers <= cause.numbers for other in found) < 2
+                has_room = sum(it.numbers <= cause.numbers and it.cost <= _NEAR * cause.cost + 16 for it in found) < 2
                 if is_new and has_room and (yield from self._verify(cause, bases)):
                     found.append(replace(cause, like_a_factor=cause.cost > 0.8 * fit.after_a_factor))
-            if any(not cause.numbers for cause in found):
+            # A wide allowance admits an edit that only resembles the true one, so the common ones are all tried.
+            least = min((cause.cost for cause in found if not cause.numbers), default=math.inf)
+            if least < (fit.start / 100 if family in _COMMON[:-1] else math.inf):
                 break
-        return found
+        least = min((cause.cost for cause in found if not cause.numbers), default=math.inf)
+        return [cause for cause in found if cause.cost <= _NEAR * least + 16]
 
     def _try(self, family: Family) -> Work[list[Cause]]:
         if family not in self._tried:

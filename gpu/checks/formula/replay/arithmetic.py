@@ -28,6 +28,7 @@ class Arithmetic:
     serial: bool = False  # that accumulator may take all the terms, one by one
     fast_math: bool = False
     transforms: bool = False  # a convolution goes through Winograd's transform or an FFT
+    large_tiles: bool = False  # of 4 x 4 outputs or more, for which Winograd's transform cancels far more
 
 
 def narrowest(formats: Iterable[Format], bits: int) -> Format | None:

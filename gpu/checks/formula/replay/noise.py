@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
@@ -66,8 +67,9 @@ def operand_format(step: Step, position: int, arithmetic: Arithmetic) -> Format 
 class Noise(Exact):
     """Any number of replays under one arithmetic."""
 
-    def __init__(self, arithmetic: Arithmetic, memo: Memo) -> None:
-        self.arithmetic, self.memo = arithmetic, memo
+    def __init__(self, arithmetic: Arithmetic, memo: Memo, cancelled: Mapping[float, float]) -> None:
+        """`cancelled` has the constants that lose digits in a kernel, with their errors in units of roundoff."""
+        self.arithmetic, self.memo, self._cancelled = arithmetic, memo, cancelled
         self.random = Random(0)
         self.ranges = OperandRanges()
         self.real_share = 0.0  # of the narrow roundings that are the real ones, whose errors can be one-sided
@@ -82,17 +84,25 @@ class Noise(Exact):
         divides = step.name in ("div", "divide")  # perhaps by multiplying with the reciprocal
         error = 0.0
         if _rounding_error(value, FLOAT32) or (divides and _rounding_error(1 / value, FLOAT32)):
-            error = working.unit_roundoff * self.random.uniform(-1, 1)
+            error = working.unit_roundoff * self._cancelled.get(value, 1) * self.random.uniform(-1, 1)
         if storage and step.from_inputs and "pow" not in step.name and self.random.uniform(0, 1) < 0.5:
             reciprocal = divides and self.random.uniform(0, 1) < 0.5
             error += -_rounding_error(1 / value, storage) if reciprocal else _rounding_error(value, storage)
         return value * (1 + error) if error else value
 
     def compute(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> list[Tensor]:
-        kind = step.rule.kind
         self.ranges.watch(step, args)
-        if kind in EXACT or not step.is_float or (_is_exact(step) and not self.arithmetic.storage):
+        if step.rule.kind in EXACT or not step.is_float or (_is_exact(step) and not self.arithmetic.storage):
             return super().compute(step, args, kwargs)
+        results = self._rounded(step, args, kwargs)
+        if step.whole:  # an index such as floor(x) + 1 must not fall just short of its value
+            exact = arrays.widen(super().compute(step, args, kwargs)[0])
+            fits = arrays.round_to(exact, self.arithmetic.working) == exact
+            results[0] = arrays.module_of(exact).where(fits, exact, results[0])
+        return results
+
+    def _rounded(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        kind = step.rule.kind
         given = [self._operand(step, position, arg) for position, arg in enumerate(args)]
         if kind in (Kind.SUM, Kind.PRODUCT):
             results = [self._sum(step, given, kwargs, all(a is b for a, b in zip(given, args, strict=True)))]

@@ -192,7 +192,7 @@ def sum_noise(step: Step, args: list[Any], total: Tensor, arithmetic: Arithmetic
         if not arithmetic.operands:
             variance += (3 * u) ** 2 * sizes.squares
     if arithmetic.transforms and is_product:  # they spread their error over a tile, and their constants are rounded
-        variance += (12 * u) ** 2 * sizes.squares.mean()
+        variance += (12 * u) ** 2 * sizes.squares.mean() * (16 + k / 16 if arithmetic.large_tiles else 1)
         loss = loss + 8 * u
     if arithmetic.storage and is_product and (output.bits <= 16 or not step.last):
         variance += (0.4 * arithmetic.storage.unit_roundoff) ** 2 * sizes.squares  # split-K's parts, stored once

@@ -24,6 +24,7 @@ from ulpscope.gpu.progress import raise_if_cancelled
 
 MOST_STEPS = 20_000
 _MOST_NUMBERS = 16  # input values that may be read as Python numbers, such as scales; more is a loop in Python
+_TO_WHOLE = ("floor", "ceil", "trunc", "fix", "rint", "round", "around", "floor_divide")
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[3]))
 
 
@@ -155,17 +156,32 @@ class Recorder:
             made.terms = rule.terms
         elif name in ("astype", "_to_copy", "_unsafe_view", "clone", "reshape"):
             made.terms = max(storage.terms for storage in operands.values())
+        made.whole = _gives_whole_numbers(name, rule, args, operands)
         if rule.kind is Kind.CAST:
             made.precision = precision_of(dtype_name(results[0][0]))
-        step = Step(name, rule, call, args, kwargs, users_line(), operands, writes=writes)
+        step = Step(name, rule, call, args, kwargs, users_line(), operands, writes=writes, whole=made.whole)
         for result, viewed in results:
             storage = viewed.storage if viewed else replace(made)
             step.results.append(Value(tuple(result.shape), dtype_name(result), storage))
         if writes:
             target = writes.storage
             target.from_inputs, target.rounded, target.precision = made.from_inputs, made.rounded, made.precision
+            target.whole &= made.whole
         self.steps.append(step)
         return step.results
+
+
+def _gives_whole_numbers(name: str, rule: Rule, args: tuple[Any, ...], operands: dict[Value, Storage]) -> bool:
+    """From floor and the like, and from what only adds, multiplies or selects such numbers."""
+    if name in _TO_WHOLE:
+        return True
+    numbers = [arg.value if isinstance(arg, Constant) else arg for arg in walk(args)]
+    return (
+        rule.kind in (Kind.MOVE, Kind.KINK, Kind.CAST, Kind.ADD, Kind.MULTIPLY)
+        and any(storage.whole for storage in operands.values())
+        and all(storage.whole or not is_inexact(value.dtype) for value, storage in operands.items())
+        and all(number.is_integer() for number in numbers if isinstance(number, float))
+    )
 
 
 def _constant(arg: Any) -> Any:

@@ -108,3 +108,11 @@ def test_the_natural_calls_of_compare():
     assert compare(np.stack([A, A]), reference=A).outputs["result"].runs == 2
     assert compare(A).notes == ("Axis 0 was taken to count 48 runs. For one run, pass [result].",)
     assert not compare(A, runs_axis=0).notes
+
+
+def test_terms_that_the_formula_computes_do_not_overrule_it():
+    def residual(a, w, y):
+        return ((a @ w - y) ** 2).sum(-1)
+
+    a, w = np.random.default_rng(0).standard_normal((2, 32, 32), np.float32)
+    assert compare([residual(a, w, a @ w)], formula=residual, inputs=(a, w, a @ w)).fault is None

@@ -336,3 +336,65 @@ print(run_to_end(Judge(lambda x: x * 4, (x,)).judge({{"y": (x * 2, "bfloat16")}}
 """
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert printed.startswith("Bug: it behaves as if 4 at <string>:9 were 2")
+
+
+@pytest.mark.parametrize("beta", [0.9, 0.999, 0.9999])
+@pytest.mark.parametrize(
+    "update", [lambda g, b: b * g + (1 - b) * g * g, lambda g, b: g / (1 - b), lambda g, b: g * (1 - b) / (1 - b**10)]
+)
+def test_a_kernel_may_subtract_its_float_argument_from_one(update, beta):
+    output = update(A, np.float32(beta))
+    assert verdict(output, update, (A, beta)).fault is False
+    assert verdict(output * 1.02, update, (A, beta)).fault is True
+
+
+def test_a_small_constant_that_is_no_difference_gets_no_extra_allowance():
+    assert verdict(A * np.float32(0.001 * 1.00001), lambda a: a * 0.001, (A,)).fault is True
+
+
+def test_an_index_that_is_computed_from_a_floor_stays_whole():
+    def interpolate(table, at):
+        below = np.floor(at)
+        return table[below.astype(int)] * (below + 1 - at) + table[(below + 1).astype(int)] * (at - below)
+
+    inputs = A[0], np.random.default_rng(0).uniform(0, 590, 2000).astype(np.float32)
+    found = verdict(interpolate(*inputs), interpolate, inputs)
+    assert found.fault is False and found.blind_spot < 1e-4 and found.suggested[0] < 0.01
+    assert verdict(interpolate(*inputs) * 1.001, interpolate, inputs).fault is True
+
+
+def winograd(image, filters):
+    """F(4 x 4, 3 x 3) in float32, with its matrices solved from the points 0, ±1, ±2 and infinity."""
+
+    def powers(count):
+        return np.vstack([np.vander([0.0, 1, -1, 2, -2], count, increasing=True), np.eye(count)[-1]])
+
+    inverse = np.linalg.inv(powers(6)).T
+    scales = np.abs(inverse).max(1, keepdims=True)
+    before, spread, after = (it.astype(np.float32) for it in (inverse / scales, powers(3) * scales, powers(4).T))
+    tiles = np.lib.stride_tricks.sliding_window_view(image, (6, 6), (1, 2))[:, ::4, ::4]
+    products = np.einsum("cyxij,kcij->kyxij", before @ tiles @ before.T, spread @ filters @ spread.T)
+    return (after @ products @ after.T).transpose(0, 1, 3, 2, 4).reshape(len(filters), *np.subtract(image.shape[1:], 2))
+
+
+@pytest.mark.parametrize("channels", [1, 16, 64])
+def test_winograd_with_large_tiles_is_rounding_and_noise_of_its_size_is_not(channels):
+    def convolve(image, filters):
+        return np.einsum("cyxij,kcij->kyx", np.lib.stride_tricks.sliding_window_view(image, (3, 3), (1, 2)), filters)
+
+    rng = np.random.default_rng(channels)
+    inputs = rng.standard_normal((channels, 26, 26), np.float32), rng.standard_normal((8, channels, 3, 3), np.float32)
+    output, truth = winograd(*inputs), convolve(*(it.astype(np.float64) for it in inputs))
+    assert verdict(output, convolve, inputs).fault is False
+    noise = 3 * (output - truth).std() * rng.standard_normal(truth.shape)
+    assert verdict((truth + noise).astype(np.float32), convolve, inputs).fault is not False
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_of_two_causes_within_a_wide_allowance_the_better_fit_is_named(seed):
+    def norm(x, eps=1e-5):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps)
+
+    x = (0.02 * np.random.default_rng(seed).standard_normal((32, 768))).astype(ml_dtypes.bfloat16)
+    found = verdict(norm(x.astype(np.float32), 1e-6).astype(x.dtype), norm, (x,))
+    assert found.fault and found.headline.endswith("were 1e-06.")

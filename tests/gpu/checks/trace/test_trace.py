@@ -252,7 +252,7 @@ def test_sides_that_cannot_be_aligned_say_where_they_part():
         trace(lambda: a(X), lambda: b(X))
     longer = nn.Sequential(*a, nn.ReLU())
     report = trace(lambda: a(X), lambda: longer(X))
-    assert "part at 2: only the trusted side makes those calls" in str(report)
+    assert "part at module 2: only the trusted side makes those calls" in str(report)
 
 
 def test_padding_is_a_fault_only_where_it_is_not_masked():

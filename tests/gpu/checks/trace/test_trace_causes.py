@@ -92,3 +92,34 @@ def test_index_add_is_the_first_step_that_does_not_repeat(dtype):
     step = report.steps[report.first_difference]
     assert (step.operator, kinds(step)[0], report.fault) == ("aten.index_add_", "order-rounding", False), report
     assert "use_deterministic_algorithms" in str(report)
+
+
+@pytest.mark.parametrize("terms", [lambda x, w: x @ w, lambda x, w: x.mean(-1)])
+def test_a_slice_that_leaves_terms_out_is_a_fault(terms):
+    weight = X.T.contiguous()
+    short, whole = (Lambda(lambda x, n=n: terms(x.tanh()[:, :n], weight[:n])) for n in (24, 32))
+    report = trace(lambda: short(X), lambda: whole(X))
+    assert report.fault is True, report
+
+
+def test_a_shorter_slice_of_zeros_is_no_fault():
+    weight = torch.cat([X.T[:24], torch.zeros(8, 16)])
+    short, whole = (Lambda(lambda x, n=n: x.tanh()[:, :n] @ weight[:n]) for n in (24, 32))
+    assert trace(lambda: short(X), lambda: whole(X)).fault is False
+
+
+def test_a_constant_is_blamed_though_python_reads_a_number_that_is_the_same_on_both_sides():
+    def step(decay):
+        weight = nn.Parameter(X.clone())
+        weight.grad = X.cos()
+        torch.optim.AdamW([weight], weight_decay=decay).step()
+        return weight.detach()
+
+    report = trace(lambda: step(0.1), lambda: step(0.01))
+    assert report.fault is True and "0.9999, where the trusted side has 0.99999" in str(report)
+
+
+def test_a_missing_eval_is_named():
+    trained, evaluated = (nn.Sequential(nn.BatchNorm1d(32)).train(mode) for mode in (True, False))
+    report = trace(lambda: trained(X + 1), lambda: evaluated(X + 1))
+    assert "Only the tested side is in training mode" in str(report) and "module 0" in report.headline
