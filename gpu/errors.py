@@ -1,6 +1,6 @@
 """Failures that reach the user as a sentence, never as a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 NO_MEMORY = "This does not fit in memory. Choose a smaller size."  # what to say of a MemoryError
 
@@ -37,3 +37,11 @@ class TimeLimitError(UlpscopeError):
 
 class RunError(InputError):
     """One of the user's runs failed or does not fit the others. Those before it are still good."""
+
+
+class ParameterError(RunError):
+    """The user's inputs function failed. Other values of its `parameters` may work."""
+
+    def __init__(self, cause: str, parameters: Mapping[str, bool | int | float | str | None]) -> None:
+        super().__init__(cause)
+        self.parameters = parameters

@@ -10,9 +10,18 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from ulpscope.gpu.app.engine import messages as m
 from ulpscope.gpu.app.engine.ssh import Remote
 from ulpscope.gpu.app.engine.watch_files import Edits
+from ulpscope.gpu.checks.formula.arguments import parameter_name
 from ulpscope.gpu.checks.validate import make_experiment, parameters_for
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.request import Experiment, KernelRequest, RecordingRequest, Request, WorkloadRequest, same_subject
+from ulpscope.gpu.request import (
+    Experiment,
+    KernelRequest,
+    RecordingRequest,
+    Request,
+    UserRequest,
+    WorkloadRequest,
+    same_subject,
+)
 from ulpscope.gui.engine_client import EngineClient
 from ulpscope.gui.examples import Example
 from ulpscope.gui.panels.results import Results
@@ -235,12 +244,23 @@ class Controller(QObject):
             case m.Ranked():
                 state.set_board(message.board)
             case m.InputParameters():
-                state.set_parameters(message.values)
+                self._take_parameters(message)
             case m.Opened():
                 self._take_opened(message)
             case m.Edited():
                 self._follow_edit(message)
         state.replied.emit(message)
+
+    def _take_parameters(self, listed: m.InputParameters) -> None:
+        """A setting goes with its parameter, when an edit of the script renames or removes that."""
+        state, request = self.state, self.state.request
+        gone = state.parameters.keys() - listed.values.keys()
+        state.set_parameters(listed.values)
+        if isinstance(request, UserRequest):
+            dropped = [key for key, _ in request.settings if parameter_name(key) in gone]
+            if dropped:
+                self.start(request.replace(settings=tuple(it for it in request.settings if it[0] not in dropped)))
+                state.remarked.emit(f"No longer a parameter of the inputs, so no longer set: {', '.join(dropped)}.")
 
     def _take_opened(self, opened: m.Opened) -> None:
         state, asked = self.state, self.state.request

@@ -21,10 +21,12 @@ class Function:
         self._worker = WorkerProcess(Path(target).name, python, *[HOOKED] * hooked)
         self.close = self._worker.close
 
-    def call(self) -> Work[dict[str, HostArray]]:
+    def call(self, advice: str = "") -> Work[dict[str, HostArray]]:
+        """`advice` is what to say if it needs arguments, where giving inputs would not help."""
         if not self._calls:
             yield from self._worker.load(self._target, self._timeout)
-        reply = yield from self._worker.ask({"target": self._target}, f"in run {self._calls + 1}", self._timeout)
+        asked = {"target": self._target, "advice": advice}
+        reply = yield from self._worker.ask(asked, f"in run {self._calls + 1}", self._timeout)
         self._calls += 1
         self.notes[:] = reply["notes"]
         return {name: HostArray(array) for name, array in reply["outputs"].items()}

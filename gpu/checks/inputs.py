@@ -10,6 +10,7 @@ from typing import Any
 from ulpscope.gpu.checks.formula.client import UserCode
 from ulpscope.gpu.checks.formula.output import Formula
 from ulpscope.gpu.checks.function import Function
+from ulpscope.gpu.checks.input_files import parameter_names
 from ulpscope.gpu.errors import InputError, RunError
 from ulpscope.gpu.io.arrays import SOLE_OUTPUT, Values
 from ulpscope.gpu.io.readers import ReadOptions, read_outputs, read_pasted, read_runs
@@ -78,26 +79,42 @@ def function_runs(request: FunctionRequest) -> RunSource:
 
 def saved_runs(request: FilesRequest) -> RunSource:
     options = ReadOptions(request.dtype, request.shape, request.runs_axis, request.decimal)
-    saved = read_pasted(request.pasted, options) if request.pasted else read_runs(request.files, options)
+    try:
+        saved = read_pasted(request.pasted, options) if request.pasted else read_runs(request.files, options)
+    except InputError as error:
+        if len(request.files) == 2 and not request.reference and str(error).endswith("must match."):
+            raise InputError(f"{error} If one is the expected result, name it with --reference.") from None
+        raise
     source = RunSource(request.title, saved.runs, labels=saved.labels, notes=saved.notes)
     if saved.reference and (request.reference or request.terms or request.formula):
         source = replace(source, notes=(*saved.notes, "What you gave takes the place of that printed reference."))
     elif saved.reference:
         source = replace(source, given=Given(NamedArrays("The printed reference", saved.reference)))
     if not request.formula:
-        return source
+        unused = ["The inputs are not used, as there is no formula."] * bool(request.inputs)
+        return replace(source, notes=(*source.notes, *unused))
     code = UserCode(request)
-    return replace(source, close=code.close, formula=code)
+    return replace(_without_inputs(source, request), close=code.close, formula=code)
 
 
-def _call_once(target: str, request: UserRequest) -> Work[NamedArrays]:
+def _without_inputs(source: RunSource, request: FilesRequest) -> RunSource:
+    """One file may hold both the inputs and the results. The results are what the formula does not take."""
+    if Path(request.inputs or "").resolve() not in {Path(name).resolve() for name in request.files}:
+        return source
+    taken = parameter_names(request.formula)
+    runs = [{name: values for name, values in run.items() if name not in taken} for run in source.stored]
+    return replace(source, stored=runs) if runs[0] else source
+
+
+def _call_once(target: str, request: UserRequest, advice: str) -> Work[NamedArrays]:
     with closing(Function(target, request.timeout, request.python)) as function:
-        return NamedArrays(Path(target).name, (yield from function.call()), tuple(function.notes))
+        return NamedArrays(Path(target).name, (yield from function.call(advice)), tuple(function.notes))
 
 
 def load_reference(name: str, request: UserRequest) -> Work[NamedArrays]:
     if split_target(name):
-        return (yield from _call_once(name, request))
+        advice = "A reference takes none. For a function of the inputs, use --formula with --inputs."
+        return (yield from _call_once(name, request, advice))
     # The options are there for the runs. A reference that has a dtype and a shape of its own keeps them.
     options = ReadOptions(request.dtype, request.shape, None, request.decimal)
     try:
@@ -111,7 +128,7 @@ def load_reference(name: str, request: UserRequest) -> Work[NamedArrays]:
 
 def load_terms(name: str, request: UserRequest) -> Work[NamedArrays]:
     if split_target(name):
-        return (yield from _call_once(name, request))
+        return (yield from _call_once(name, request, "The function that gives the terms must take none."))
     return NamedArrays(Path(name).name, open_terms(name, request.dtype))
 
 

@@ -132,6 +132,8 @@ def host_bits(value: Any, name: str = SOLE_OUTPUT) -> tuple[Array, str]:
     """
     if isinstance(value, Bits):
         return value.bits, value.dtype
+    if value is None:
+        raise InputError("It returned nothing (NoneType). If it works in place, return the array that it writes.")
     library, dtype = library_of(value), ""
     try:
         if library == "torch":

@@ -10,6 +10,7 @@ from PySide6.QtGui import QDropEvent, QGuiApplication
 from PySide6.QtWidgets import QFileDialog, QWidget
 
 from ulpscope.gpu.app.tour.script import is_tour, read_tour
+from ulpscope.gpu.checks.input_files import several_inputs
 from ulpscope.gpu.checks.kernel.cuda_source.signatures import list_kernels
 from ulpscope.gpu.checks.validate import make_user_request
 from ulpscope.gpu.errors import InputError
@@ -95,6 +96,8 @@ class Opener(QObject):
         request = self._state.request
         if role == RUN or remote_host(self._parent):
             self.open(paths)
+        elif len(paths) > 1 and role == "inputs":
+            self._state.set_problem(str(several_inputs(paths, getattr(request, "formula", None))))
         elif len(paths) > 1:
             self._state.set_problem(f"Drop one file on {role.capitalize()}, not {len(paths):,}.")
         elif role == "formula" and not paths[0].lower().endswith(".py"):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from ulpscope.gpu.checks.formula.arguments import parameter_name
 from ulpscope.gui.widgets.basic import column, explained, label, short
 from ulpscope.gui.widgets.fields import Entry, Options, add_row, clear_form, form
 
@@ -43,6 +44,7 @@ class InputParameters(QWidget):
 
     def settings(self, before: Mapping[str, str]) -> dict[str, str]:
         """Only what the user has set, so that the others follow the defaults in the script. Empty is the default."""
+        before = {parameter_name(key): text for key, text in before.items()}
         typed = {name: field.value().strip() for name, field in self.fields.items()}
         changed = {name: text for name, text in typed.items() if name in before or text != self._shown[name]}
-        return {name: text for name, text in {**before, **changed}.items() if text}
+        return {name: text for name, text in (changed if self.fields else before).items() if text}

@@ -1,6 +1,7 @@
 """The user's own work against a formula: drop targets, parameters, their sweep, many outputs, and the keyboard."""
 
 import numpy as np
+import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QSlider, QTabBar, QWidget
 
@@ -111,3 +112,32 @@ def test_tab_reaches_every_control_and_enter_presses_a_button(open_window):
     assert user.controls.seed.isVisible() and unreached() == []
     window.opener.open([str(CASE / "run0.safetensors")])
     assert unreached() == []
+
+
+def open_script(open_window, path, **settings):
+    path.write_text(SCRIPT)
+    given = {name: f"{path}:{name}" for name in ("formula", "inputs")}
+    return open_window(subject=make_user_request([f"{path}:kernel"], runs=1, settings=settings, **given))
+
+
+def shown_parameters(user):
+    return {name: field.value() for name, field in user.window.sidebar.user.parameters.fields.items()}
+
+
+def test_a_setting_goes_with_its_parameter(open_window, tmp_path):
+    user = open_script(open_window, path := tmp_path / "case.py", terms="72", rows="10")
+    assert user.settle().report.fault
+    path.write_text(SCRIPT.replace("terms", "n"))
+    user.until(lambda: user.headline.startswith("Rounding"))
+    assert shown_parameters(user) == {"n": "48", "rows": "10"} and not user.problem
+    path.write_text(SCRIPT.replace("terms=48, rows=200", "").replace("(rows, terms)", "(3, 80)"))
+    user.until(lambda: user.headline.startswith("Bug"))
+    assert shown_parameters(user) == {} and not user.problem
+
+
+@pytest.mark.parametrize("settings", [{"typo": "3"}, {"terms": "many"}, {"terms": "-1"}])
+def test_a_bad_setting_can_be_mended_in_the_window(open_window, tmp_path, settings):
+    user = open_script(open_window, tmp_path / "case.py", **settings)
+    user.until(lambda: user.problem)
+    user.type(user.window.sidebar.user.parameters.fields["terms"], "20")
+    assert user.settle().request.settings == (("terms", "20"),) and not user.problem

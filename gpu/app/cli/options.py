@@ -1,13 +1,17 @@
 """The commands and their options."""
 
 import argparse
+import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ulpscope.gpu.analysis.maps.view import KEYS
 from ulpscope.gpu.analysis.verdict.report import REQUIREMENTS
 from ulpscope.gpu.app.engine.ssh import DEFAULT_COMMAND
+from ulpscope.gpu.checks.input_files import several_inputs
 from ulpscope.gpu.checks.trace.report import TRACE_RUNS
 from ulpscope.gpu.checks.validate import strategies_for
 from ulpscope.gpu.errors import InputError
@@ -16,6 +20,8 @@ from ulpscope.gpu.io.launch_file import SWITCHES
 from ulpscope.gpu.parameters import Parameter
 from ulpscope.gpu.request import BACKENDS, DEFAULT_CALL_TIMEOUT, DEFAULT_RUNS, DEFAULT_TIMEOUT
 from ulpscope.gpu.strategies import strategies
+from ulpscope.gpu.text import one_line
+from ulpscope.gpu.version import VERSION
 from ulpscope.gpu.workloads import workloads
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -66,6 +72,8 @@ OF_CODE = ("watch", "shake")
 _OF_REPORTS = ("json", "markdown", "require")
 _OF_SAVING = ("save", "view")
 SHARED = ("dtype", "terms", "backend", "timeout")
+_OF_PATHS = ("reference", "formula", "terms", "against")
+_INTERNAL = ("engine", "outline", "kernel")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -87,8 +95,10 @@ def _catalogue() -> str:
     return "\n".join(lines)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    """And the names of its commands."""
     parser = _Parser(prog="ulpscope", description="Is it my bug or floating point, and what fixes it?")
+    parser.add_argument("--version", action="version", version=f"ulpscope {VERSION}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
     def command(name: str, summary: str, *options: str) -> argparse.ArgumentParser:
@@ -211,7 +221,24 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("engine").add_argument("--link", action="store_true")
     commands.add_parser("outline")
     commands.add_parser("kernel").add_argument("--once")
-    return parser
+    return parser, list(commands.choices)
+
+
+def _unknown_command(word: str, commands: Sequence[str]) -> InputError:
+    public = [name for name in commands if name not in _INTERNAL]
+    meant = [f"view {word}"] if word in workloads() or "." in word else get_close_matches(word, public, 1)
+    return InputError(f"Unknown command {word!r}." + "".join(f" Did you mean `ulpscope {it}`?" for it in meant), public)
+
+
+def _values_of(option: str, words: Sequence[str], stray: Sequence[str] = ()) -> list[str]:
+    """All that were given for it, of which argparse keeps the last, and the stray words that follow any of them."""
+    values = []
+    for at, word in enumerate(words):
+        name, joined, value = word.partition("=")
+        if name == f"--{option}":
+            first, *rest = [value] * bool(joined) + list(words[at + 1 :]) or [""]
+            values += [first, *takewhile(lambda each: each in stray and not each.startswith("-"), rest)]
+    return list(dict.fromkeys(values))
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
@@ -220,4 +247,15 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             word.encode()
         except UnicodeError as error:
             raise InputError(f"{word} is not UTF-8, so no report could name it. Rename it.") from error
-    return _parser().parse_args(words)
+    parser, commands = _parser()
+    if words and not words[0].startswith("-") and words[0] not in commands:
+        raise _unknown_command(words[0], commands)
+    args, stray = parser.parse_known_args(words)
+    if getattr(args, "inputs", None) and len(inputs := _values_of("inputs", words, stray)) > 1:
+        raise several_inputs(inputs, getattr(args, "formula", None), args.dtype)
+    if stray:
+        raise InputError(f"unrecognized arguments: {' '.join(stray)}. See ulpscope {args.command} --help.")
+    for option in _OF_PATHS:
+        if len(_values_of(option, words)) > 1 and (last := getattr(args, option, None)):
+            print(one_line(f"ulpscope: --{option} is given more than once. Only {last} is used."), file=sys.stderr)
+    return args

@@ -173,7 +173,7 @@ class Ranked(Tagged, frozen=True):
 
 
 class InputParameters(Tagged, frozen=True):
-    """The parameters of the user's inputs function, as they are set. It precedes the first frame."""
+    """The parameters of the user's inputs function, as they are set. It precedes the first frame, or their failure."""
 
     number: int
     values: Annotated[dict[str, bool | int | float | str | None], Meta(max_length=256)]

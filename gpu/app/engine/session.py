@@ -18,7 +18,7 @@ from ulpscope.gpu.app.engine.precompile import Precompiler, likely_sources
 from ulpscope.gpu.checks.kernel import sanitizer
 from ulpscope.gpu.checks.open import open_check
 from ulpscope.gpu.checks.workload import Cache
-from ulpscope.gpu.errors import NO_MEMORY, DeviceError, InputError, TimeLimitError, UlpscopeError
+from ulpscope.gpu.errors import NO_MEMORY, DeviceError, InputError, ParameterError, TimeLimitError, UlpscopeError
 from ulpscope.gpu.progress import Work
 from ulpscope.gpu.request import FilesRequest, KernelLaunch, WorkloadRequest
 
@@ -219,6 +219,8 @@ class Session:
                 traceback.print_exc()
                 message = f"A bug in ulpscope: {type(error).__name__}: {error}"
             self._report(self.idle_status)
+            if isinstance(error, ParameterError):
+                self._send(m.InputParameters(self._latest.number, dict(error.parameters)))
             self._send(m.Failure(self._latest.number, message, self.broken))
 
     def _wants_run(self, job: Job) -> bool:
@@ -244,7 +246,7 @@ class Session:
         elif not task and not (self._job and self._job.foremost()):
             self._report(self.idle_status)
         if job.changed and self._undrawn < self._frames_ahead and (job.check.runs or job.unfinished):
-            if job is not self._shown and job.check.parameters:
+            if job is not self._shown and getattr(job.start.request, "inputs", None):
                 self._send(m.InputParameters(job.start.number, dict(job.check.parameters)))
             self._frame = make_frame(job.start, job.check, self._view, job.complete, job.unfinished, self._frame)
             self._send(self._frame)

@@ -104,10 +104,27 @@ def _parse(name: str, text: str, default: Any) -> Any:
     return text
 
 
+def parameter_name(key: str) -> str:
+    """Of a setting, as it was typed."""
+    return key.strip().replace("-", "_")
+
+
+def as_set(make_inputs: Callable[..., Any], settings: Mapping[str, str]) -> dict[str, Any]:
+    """Each parameter's value, even where the settings will be refused: then it is what was typed, or empty."""
+    defaults = parameters_of(make_inputs)
+    values = {name: "" if value is inspect.Parameter.empty else value for name, value in defaults.items()}
+    for key, text in settings.items():
+        if (name := parameter_name(key)) in defaults:
+            values[name] = text
+            with suppress(InputError):
+                values[name] = _parse(name, text, defaults[name])
+    return values
+
+
 def keywords(make_inputs: Callable[..., Any], settings: Mapping[str, str]) -> dict[str, Any]:
     """From the settings as they were typed."""
     defaults = parameters_of(make_inputs)
-    named = {key.strip().replace("-", "_"): text for key, text in settings.items()}
+    named = {parameter_name(key): text for key, text in settings.items()}
     if unknown := [name for name in named if name not in defaults]:
         raise InputError(f"The inputs have no parameter {unknown[0]!r}.", defaults or ["none"])
     if missing := [name for name, value in defaults.items() if value is inspect.Parameter.empty and name not in named]:

@@ -9,20 +9,13 @@ import msgspec
 
 from ulpscope.gpu.checks.formula.verdict import Verdict
 from ulpscope.gpu.checks.function import HOOKED, OBSERVED_TIME_LIMITS
-from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.checks.input_files import InputFile
+from ulpscope.gpu.errors import InputError, ParameterError, RunError
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.io.arrays import HostArray
 from ulpscope.gpu.io.process.child import WorkerProcess, require_target
-from ulpscope.gpu.io.readers import read_inputs
 from ulpscope.gpu.progress import Work
 from ulpscope.gpu.request import UserRequest, split_target
-
-
-def _saved_inputs(path: str, dtype: str | None, notes: list[str]) -> dict[str, Array]:
-    arrays = read_inputs(path, dtype, notes)
-    if any(values.resolution or values.elided for values in arrays.values()):
-        raise InputError(f"{path} is a rounded print-out. A formula needs the bits of its inputs.")
-    return {name: values.read().reshape(values.shape) for name, values in arrays.items()}
 
 
 class UserCode:
@@ -43,28 +36,36 @@ class UserCode:
         self.close, self._opened, self._calls = self._worker.close, False, 0
         self.parameters: dict[str, bool | int | float | str] = {}  # of the inputs' function, as set
         self.notes: list[str] = []
-        self._remarks: list[str] = []  # on the file of inputs, such as what was passed over
+        self._file = InputFile(request.inputs, request) if request.inputs and not made else None
 
     def _ask(self, do: str, during: str, **fields: Any) -> Work[Any]:
-        if not self._opened:
-            yield from self.open(dict(self._request.settings))
-        return (yield from self._worker.ask({"do": do, **fields}, during, self._request.timeout))
+        part = "" if do == "call" else Path(self._request.formula or "").name
+        try:
+            if not self._opened:
+                yield from self.open(dict(self._request.settings))
+            return (yield from self._worker.ask({"do": do, **fields}, during, self._request.timeout, part))
+        except RunError as error:
+            if self._file and self._file.advice and not self._calls:
+                raise RunError(f"{error}{self._file.advice}") from None
+            raise
 
     def open(self, settings: Mapping[str, str]) -> Work[None]:
         """Make the inputs. It can be done again with other settings."""
         request, arrays = self._request, None
         if not self._made:
-            arrays = (
-                _saved_inputs(request.inputs, request.dtype, self._remarks)
-                if request.inputs
-                else self._own_inputs and self._own_inputs()
-            )
+            arrays = self._file.read() if self._file else self._own_inputs and self._own_inputs()
         for name in self._functions:
             yield from self._worker.load(name, request.timeout)
-        code = {"target": self._target, "formula": request.formula, "inputs": self._made}
-        asked = {"do": "open", **code, "arrays": arrays, "settings": settings, "arithmetic": request.arithmetic}
-        reply = yield from self._worker.ask(asked, "while the inputs were made", request.timeout)
-        self.parameters, self._opened = reply["parameters"], True
+        code = {"target": self._target, "formula": request.formula, "inputs": self._made, "settings": settings}
+        how = "while the inputs were made", request.timeout, Path(self._functions[-1]).name
+        listed = (yield from self._worker.ask({"do": "list", **code}, *how)) if self._made else {}
+        try:
+            yield from self._worker.ask(
+                {"do": "open", **code, "arrays": arrays, "arithmetic": request.arithmetic}, *how
+            )
+        except RunError as error:
+            raise ParameterError(str(error), listed) from None
+        self.parameters, self._opened = listed, True
 
     def call(self) -> Work[dict[str, HostArray]]:
         reply = yield from self._ask("call", f"in run {self._calls + 1}", target=self._target)
@@ -78,7 +79,8 @@ class UserCode:
     def judge(self, outputs: Mapping[str, Array]) -> Work[dict[str, Verdict]]:
         reply = yield from self._ask("judge", "while the formula was evaluated", outputs=outputs)
         verdicts = msgspec.convert(reply, dict[str, Verdict])
-        return {name: replace(verdict, notes=(*self._remarks, *verdict.notes)) for name, verdict in verdicts.items()}
+        remarks = self._file.notes if self._file else []
+        return {name: replace(verdict, notes=(*remarks, *verdict.notes)) for name, verdict in verdicts.items()}
 
     def expected(self, name: str) -> Work[tuple[Array, Array]]:
         truth, allowance = (yield from self._ask("expected", "while the formula was evaluated", name=name))["found"]

@@ -6,8 +6,9 @@ import types
 from dataclasses import asdict
 from typing import Any
 
-from ulpscope.gpu.checks.formula.arguments import arguments_for, as_inputs, call, keywords, parameters_of, restored
+from ulpscope.gpu.checks.formula.arguments import arguments_for, as_inputs, as_set, call, keywords, restored
 from ulpscope.gpu.checks.formula.judge import Judge
+from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.io.arrays import Bits, dtype_name, output_bits, to_float64, to_host, to_torch
 from ulpscope.gpu.io.process.worker import Message, Worker
 from ulpscope.gpu.progress import run_to_end
@@ -32,11 +33,12 @@ def _for_script(array: Any, script: types.ModuleType) -> Any:
 
 class _Case:
     def __init__(self, request: Message, worker: Worker) -> None:
-        self.parameters: dict[str, Any] = {}
         if request["inputs"]:
             make_inputs = worker.load(request["inputs"])
-            given = keywords(make_inputs, request["settings"])
-            self.parameters, inputs = parameters_of(make_inputs) | given, make_inputs(**given)
+            if (inputs := make_inputs(**keywords(make_inputs, request["settings"]))) is None:
+                raise InputError(
+                    f"{request['inputs']} returned nothing. It must return the inputs, as a dict or a tuple."
+                )
         else:
             script = worker.script((request["formula"] or request["target"]).rpartition(":")[0])
             inputs = {name: _for_script(array, script) for name, array in request["arrays"].items()}
@@ -55,9 +57,12 @@ def _plain(value: object) -> object:
 
 def handle(request: Message, worker: Worker) -> Message:
     global _case
+    if request["do"] == "list":
+        parameters = as_set(worker.load(request["inputs"]), request["settings"])
+        return {name: _plain(value) for name, value in parameters.items()}
     if request["do"] == "open":
         _case = _Case(request, worker)
-        return {"parameters": {name: _plain(value) for name, value in _case.parameters.items()}}
+        return {}
     if request["do"] == "call":
         notes: list[str] = []
         with restored(_case.inputs):  # a result may be one of the inputs, so it is copied first

@@ -104,28 +104,35 @@ class _Process:
         self._listener = _Listener(self._process.stdout, read)
         self._listener.start()
 
-    def _ask(self, request: object, during: str, limit: float) -> Work[Any]:
-        """`limit` is in seconds without a reply or any progress. `during` completes "It failed ..."."""
+    def _ask(self, request: object, during: str, limit: float, part: str = "") -> Work[Any]:
+        """`limit` is in seconds without a reply or any progress. `during` completes "It failed ...".
+
+        `part` names the code that does this work, if that is not what the title names. It is blamed only for its own
+        exceptions.
+        """
+        title = part or self._title
         assert self._process.stdin
         number, self._asked = self._asked, self._asked + 1
         heard, seen = self._listener, self._listener.progress
         if self._ending.alive:
             with contextlib.suppress(OSError):  # if it has died, what follows says how
                 self._write(self._process.stdin, request)
-        shown, deadline = Progress(f"Waiting for {self._title}", 0.0), time.monotonic() + limit
+        shown, deadline = Progress(f"Waiting for {title}", 0.0), time.monotonic() + limit
         while number not in heard.replies:
             if self._process.poll() is not None or heard.failure:
                 self.close()
                 if number in heard.replies:
                     break
+                if heard.failure and part and not heard.failure.is_exception:
+                    raise RunError(heard.failure.message)
                 if heard.failure:
-                    raise RunError(f"{self._title} failed {during}. {heard.failure.message}")
-                raise RunError(f"{self._title} crashed {during}: its process {_ending(self._process.returncode)}.")
+                    raise RunError(f"{title} failed {during}. {heard.failure.message}")
+                raise RunError(f"{title} crashed {during}: its process {_ending(self._process.returncode)}.")
             if (latest := heard.progress) and latest is not seen:
                 shown, seen, deadline = latest, latest, time.monotonic() + limit
                 yield shown
             elif time.monotonic() > deadline:
-                raise RunError(f"Time-out: {self._title} took more than {limit:g} s {during}.")
+                raise RunError(f"Time-out: {title} took more than {limit:g} s {during}.")
             elif not heard.arrived.wait(_POLL_SECONDS):
                 yield shown
             heard.arrived.clear()
@@ -167,7 +174,8 @@ class WorkerProcess(_Process):
     def load(self, target: str, limit: float) -> Work[None]:
         """Have FILE.py:NAME ready, so that importing it does not count against the limit of a request."""
         require_target(target)
-        yield from self._ask(target, "while being imported", max(limit, _LEAST_IMPORT_SECONDS))
+        script = Path(target.rpartition(":")[0]).name
+        yield from self._ask(target, "while being imported", max(limit, _LEAST_IMPORT_SECONDS), script)
 
-    def ask(self, request: Message, during: str, limit: float) -> Work[Message]:
-        return self._ask(request, during, limit if self._asked else max(limit, _LEAST_IMPORT_SECONDS))
+    def ask(self, request: Message, during: str, limit: float, part: str = "") -> Work[Message]:
+        return self._ask(request, during, limit if self._asked else max(limit, _LEAST_IMPORT_SECONDS), part)

@@ -6,6 +6,7 @@ may import only the standard library, NumPy, and those modules of ulpscope that 
 
 import contextlib
 import faulthandler
+import inspect
 import json
 import os
 import queue
@@ -40,6 +41,7 @@ Message = dict[str, Any]  # of JSON's types, NaN, infinity, NumPy scalars, and a
 
 _START = b"\0ulpscope "  # whatever a start-up script printed before this is skipped
 _ARRAY = "\0array"
+_EXCEPTION = "It raised an exception.\n"
 _PROGRESS_SECONDS = 0.02
 _WATCHDOG_SECONDS = 2
 
@@ -49,6 +51,11 @@ class Raised:
     """Why the child failed. It sends nothing after this."""
 
     message: str
+
+    @property
+    def is_exception(self) -> bool:
+        """Of the user's code, as opposed to a sentence of ulpscope's about it."""
+        return self.message.startswith(_EXCEPTION)
 
 
 def write_message(stream: IO[bytes], message: Message | Progress | Raised | str) -> None:
@@ -188,10 +195,29 @@ class Worker:
             self._send(progress)
 
 
+def _required(function: Callable[..., Any]) -> list[str]:
+    """The parameters that have no default."""
+    with contextlib.suppress(TypeError, ValueError):  # a built-in function may have no signature
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        starred = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        return [item.name for item in parameters if item.default is item.empty and item.kind not in starred]
+    return []
+
+
 def handle(request: Message, worker: Worker) -> Message:
-    """The default handler, which calls a function with no arguments."""
+    """The default handler, which calls a function with no arguments. `advice` is for one that needs some."""
     notes: list[str] = []
-    return {"outputs": output_bits(worker.load(request["target"])(), notes), "notes": notes}
+    function, path = worker.load(request["target"]), request["target"].rpartition(":")[0]
+    try:
+        result = function()
+    except TypeError as error:
+        if not ("required" in str(error) and (needed := _required(function))):
+            raise
+        has_inputs = callable(getattr(worker.script(path), "inputs", None))
+        named = f"{path}:inputs" if has_inputs else "FILE.py:FUNCTION, which returns them as a dict"
+        advice = request.get("advice") or f"Name them with --inputs {named}."
+        raise InputError(f"It takes arguments ({', '.join(needed)}), and was given none. {advice}") from None
+    return {"outputs": output_bits(result, notes), "notes": notes}
 
 
 def _explain(error: BaseException) -> Raised:
@@ -203,7 +229,7 @@ def _explain(error: BaseException) -> Raised:
         frames = frames.tb_next
     if not isinstance(error, SyntaxError | TypeError):  # which arise in compiling or calling the user's code
         frames = frames or error.__traceback__
-    text = "It raised an exception.\n" + "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    text = _EXCEPTION + "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     if isinstance(error, ModuleNotFoundError):
         text += f"\nIt ran in {sys.executable}. To run it in an environment that has that module, give --python PATH."
     return Raised(text)
