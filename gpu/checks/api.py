@@ -26,13 +26,13 @@ from ulpscope.gpu.checks.formula.local import LocalFormula
 from ulpscope.gpu.checks.inputs import Given, NamedArrays, Outputs, RunSource, load_reference, load_terms
 from ulpscope.gpu.checks.notebook import report_html
 from ulpscope.gpu.checks.recording.write import save_recording, work_out_maps
-from ulpscope.gpu.checks.validate import MAX_RUNS, parse_arithmetic
+from ulpscope.gpu.checks.validate import MAX_RUNS, parse_arithmetic, parse_time_limit
 from ulpscope.gpu.errors import DeviceError, InputError, UlpscopeError
 from ulpscope.gpu.formats import DTYPES
 from ulpscope.gpu.io.arrays import CudaArray, HostArray, copy_outputs, dtype_name, flatten, gpu_of, library_of, to_host
 from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gpu.progress import Work, run_to_end
-from ulpscope.gpu.request import DEFAULT_RUNS, FilesRequest
+from ulpscope.gpu.request import DEFAULT_CALL_TIMEOUT, DEFAULT_RUNS, FilesRequest
 from ulpscope.gpu.text import counted
 
 if TYPE_CHECKING:
@@ -123,10 +123,13 @@ def _load(given: Any, role: str) -> NamedArrays | None:
     return None if given is None else NamedArrays(f"`{role}`", _copies(given))
 
 
-def _formula(formula: Any, inputs: Inputs | None, arithmetic: tuple[str, ...]) -> LocalFormula | None:
+def _formula(
+    formula: Any, inputs: Inputs | None, arithmetic: tuple[str, ...], timeout: float | None
+) -> LocalFormula | None:
     if formula is not None and inputs is None:
         raise InputError("A formula needs `inputs`: a dict of its arguments, or a tuple of them in order.")
-    return None if formula is None or inputs is None else LocalFormula(formula, inputs, arithmetic)
+    limit = None if timeout is None else parse_time_limit(timeout)
+    return None if formula is None or inputs is None else LocalFormula(formula, inputs, arithmetic, limit)
 
 
 def _inputs(given: Any) -> Inputs | None:
@@ -189,6 +192,7 @@ def check(
     formula: Callable[..., Any] | None = None,
     inputs: Any = None,
     arithmetic: Arithmetic = (),
+    timeout: float | None = DEFAULT_CALL_TIMEOUT,
 ) -> Report:
     """Call `fn` `runs` times, and judge what it returns.
 
@@ -196,7 +200,8 @@ def check(
     before the next call. An exception in `fn` reaches the caller unchanged.
 
     `formula` says in NumPy or PyTorch what `fn` should compute. Both are called with `inputs`: a dict, or a tuple in
-    order. `arithmetic` declares what `fn` does, such as "tf32" or "float16-accumulator".
+    order. `arithmetic` declares what `fn` does, such as "tf32" or "float16-accumulator". `timeout` is the seconds
+    that the formula may take, or None for no limit.
 
     `reference` is what `fn` should return, and `terms` is `(index, values)`: what it adds into which flat element.
     Either may also be a function that returns that, or the path of a file.
@@ -206,7 +211,7 @@ def check(
     request = FilesRequest(runs=parse_whole("runs", runs, 1, MAX_RUNS), arithmetic=parse_arithmetic(arithmetic))
     arguments, given = _inputs(inputs), Given(_load(reference, "reference"), _load(terms, "terms"))
     title = getattr(fn, "__name__", "function")
-    judging = _Judging(title, request, given, _formula(formula, arguments, request.arithmetic), [])
+    judging = _Judging(title, request, given, _formula(formula, arguments, request.arithmetic, timeout), [])
     kept: list[Run] = []
 
     def run_once() -> Run:
@@ -271,6 +276,7 @@ def compare(
     formula: Callable[..., Any] | None = None,
     inputs: Any = None,
     arithmetic: Arithmetic = (),
+    timeout: float | None = DEFAULT_CALL_TIMEOUT,
 ) -> Report:
     """Judge results that already exist: a list with one result per run, or one array with the runs along `runs_axis`.
 
@@ -279,7 +285,7 @@ def compare(
     """
     request = FilesRequest(arithmetic=parse_arithmetic(arithmetic))
     given = Given(_load(reference, "reference"), _load(terms, "terms"))
-    judging = _Judging("arrays", request, given, _formula(formula, _inputs(inputs), request.arithmetic), [])
+    judging = _Judging("arrays", request, given, _formula(formula, _inputs(inputs), request.arithmetic, timeout), [])
     if runs_axis is None and _is_one_result(arrays, given):
         runs = [_copy(arrays, judging.notes, bool(formula))]
     elif not (hasattr(arrays, "dtype") or isinstance(arrays, Mapping)):
@@ -306,7 +312,14 @@ def _how_to_open(report: ReportWithArrays) -> str:
     return "To see it: ulpscope view " + (f'"{path}"' if sys.platform == "win32" else shlex.quote(str(path)))
 
 
-def assert_matches(actual: Any, formula: Callable[..., Any], inputs: Any, *, arithmetic: Arithmetic = ()) -> Report:
+def assert_matches(
+    actual: Any,
+    formula: Callable[..., Any],
+    inputs: Any,
+    *,
+    arithmetic: Arithmetic = (),
+    timeout: float | None = DEFAULT_CALL_TIMEOUT,
+) -> Report:
     """For a kernel's test, in place of a guessed tolerance. Returns the report.
 
     Raises AssertionError unless the rounding of usual or declared `arithmetic` explains `actual`, which is one result
@@ -315,11 +328,12 @@ def assert_matches(actual: Any, formula: Callable[..., Any], inputs: Any, *, ari
     __tracebackhide__ = True  # pytest then points at the caller
     if not callable(formula):
         raise InputError("assert_matches takes the formula as a function of the inputs, not as its result.")
-    report = compare([actual], formula=formula, inputs=inputs, arithmetic=arithmetic)
+    report = compare([actual], formula=formula, inputs=inputs, arithmetic=arithmetic, timeout=timeout)
     assert isinstance(report, ReportWithArrays)
     for name, output in report.outputs.items():
         if output.basis == FORMULA and (output.fault is not False or not output.usual_or_declared):
             lead = f"{name}: " * (len(report.outputs) > 1) + output.headline
             hint = " If that is meant, declare it with `arithmetic`." * (output.fault is False)
-            raise AssertionError(f"{lead}{hint}\n\n{report}\n\n{_how_to_open(report)}")
+            details = "\n".join(line for line in str(report).splitlines()[1:] if line.strip() != lead)
+            raise AssertionError(f"{lead}{hint}\n\n{details}\n\n{_how_to_open(report)}")
     return report

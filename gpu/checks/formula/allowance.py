@@ -12,7 +12,6 @@ from ulpscope.gpu.checks.formula.program import Kind
 from ulpscope.gpu.checks.formula.replay.arithmetic import Arithmetic
 from ulpscope.gpu.checks.formula.replay.evaluate import UNEDITED, Edit, Evaluator, Exact
 from ulpscope.gpu.checks.formula.replay.noise import Noise
-from ulpscope.gpu.checks.formula.replay.scalars import cancelled_constants
 from ulpscope.gpu.checks.formula.replay.sums import Memo
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Format
@@ -203,7 +202,6 @@ class Model:
         self.evaluator, self.truths, self.formats, self.edit = evaluator, truths, formats, edit
         widest = max(formats.values(), key=lambda fmt: fmt.precision)
         self.memo = Memo(widest, max(arrays.size_of(truths[name]) for name in formats))
-        self._cancelled = cancelled_constants(evaluator.program)
         self._known: dict[Arithmetic, dict[str, Allowance]] = {}
 
     def edited(self, name: str, edit: Edit) -> Work[Model]:
@@ -217,20 +215,21 @@ class Model:
 
     def _borrow(self, loose: Arithmetic) -> Work[dict[str, Allowance] | None]:
         """For a plain product the loose replays are the tight ones, as one of each with the same seed shows."""
-        tight = replace(loose, loose=False)
-        is_plain = len(self.evaluator.program.of_kind(Kind.MOVE, Kind.PRODUCT)) == len(self.evaluator.program.steps)
+        tight, program = replace(loose, loose=False), self.evaluator.program
+        is_plain = len(program.of_kind(Kind.MOVE, Kind.PRODUCT)) == len(program.steps)
         if loose.storage or tight not in self._known or not (is_plain and self.memo.output.is_float):
             return None
         progress = Progress("Replaying the formula", 0.0)
-        a = yield from self.evaluator.run(Noise(tight, self.memo, self._cancelled), progress, self.edit)
-        b = yield from self.evaluator.run(Noise(loose, self.memo, self._cancelled), progress, self.edit)
+        a = yield from self.evaluator.run(Noise(tight, self.memo, program), progress, self.edit)
+        b = yield from self.evaluator.run(Noise(loose, self.memo, program), progress, self.edit)
         known = self._known[tight]
         if not all(bool((a[name] == b[name]).all()) for name in known):
             return None
         return {name: replace(one, sigma=_with_floor(one.sigma, one.truth, loose)) for name, one in known.items()}
 
     def _replay(self, arithmetic: Arithmetic) -> Work[dict[str, Allowance]]:
-        outputs, noise = self.evaluator.program.outputs, Noise(arithmetic, self.memo, self._cancelled)
+        program = self.evaluator.program
+        outputs, noise = program.outputs, Noise(arithmetic, self.memo, program)
         builders = {
             name: _Builder(flat(self.truths[name]), fmt, not arrays.is_inexact(outputs[name].dtype))
             for name, fmt in self.formats.items()
@@ -243,7 +242,6 @@ class Model:
                 take(builder, flat(results[name]))
 
         # With few elements the verdict hangs on single sigmas, so they get more replays where those cost little.
-        program = self.evaluator.program
         is_small = self.memo.output_size < 64 and sum(map(arrays.size_of, program.leaves.values())) < 1 << 16
         count = REPLAYS * (4 if is_small and len(program.steps) < 100 else 1)
         for replay in range(count):

@@ -14,7 +14,13 @@ from ulpscope.gpu.checks.formula.arrays import Tensor, dot
 from ulpscope.gpu.checks.formula.program import EXACT, Kind
 from ulpscope.gpu.checks.formula.replay.arithmetic import FLOAT32, FP8_REGISTER, Arithmetic, input_formats, narrowest
 from ulpscope.gpu.checks.formula.replay.evaluate import Exact
-from ulpscope.gpu.checks.formula.replay.literal import MATRIX_PRODUCTS, Literal, NarrowProduct, narrow_products
+from ulpscope.gpu.checks.formula.replay.literal import (
+    MATRIX_PRODUCTS,
+    Literal,
+    NarrowProduct,
+    SplitProducts,
+    narrow_products,
+)
 from ulpscope.gpu.formats import Format
 from ulpscope.gpu.progress import Progress, Work
 
@@ -62,6 +68,9 @@ class Evidence:
             if found := self.correlation((yield from self._run(method)), allowance):
                 return found
         return 0.0
+
+    def splits_operands(self, allowance: Allowance) -> Work[bool]:
+        return self.correlation((yield from self._run(SplitProducts())), allowance) > 0.8
 
     def _literals(self, arithmetic: Arithmetic, output: Format) -> Iterator[Literal]:
         yield Literal(arithmetic, output)
@@ -122,7 +131,7 @@ class Evidence:
         return shrinkage > 0 and (by_operands or 1 - shrinkage**2 >= cancelling / 16)
 
     def repeats_by_tile(self, allowance: Allowance) -> bool:
-        """Whether the error's size depends on an element's place in a small tile, along two axes, as Winograd's does."""
+        """Whether the error's size depends on the place in a small tile, along two axes, as Winograd's does."""
         sizes = abs(arrays.on_host(allowance.error(self.actual) / allowance.sigma))
         sizes = sizes.reshape(tuple(self.model.truths[self.name].shape))
 

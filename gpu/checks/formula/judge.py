@@ -17,6 +17,7 @@ from ulpscope.gpu.checks.formula.replay.arithmetic import BFLOAT16, FLOAT16, FLO
 from ulpscope.gpu.checks.formula.replay.evaluate import Evaluator, Exact
 from ulpscope.gpu.checks.formula.summary import summarise
 from ulpscope.gpu.checks.formula.terms import MOST_TERMS, formula_terms
+from ulpscope.gpu.checks.formula.time_limit import time_limit
 from ulpscope.gpu.checks.formula.tracing.trace import Inputs, trace
 from ulpscope.gpu.checks.formula.verdict import Verdict
 from ulpscope.gpu.errors import NO_MEMORY, InputError
@@ -104,8 +105,10 @@ def _judged_format(program: Program, values: Tensor, fmt: Format) -> Format:
 class Judge:
     """The truth and the replays are kept, so further runs of the same kernel cost little."""
 
-    def __init__(self, formula: Callable[..., Any], inputs: Inputs, arithmetic: Sequence[str] = ()) -> None:
-        self.formula, self.inputs = formula, inputs
+    def __init__(
+        self, formula: Callable[..., Any], inputs: Inputs, arithmetic: Sequence[str] = (), timeout: float | None = None
+    ) -> None:
+        self.formula, self.inputs, self._timeout = formula, inputs, timeout
         self.arithmetic = (arithmetic,) if isinstance(arithmetic, str) else tuple(arithmetic)
         if unknown := [name for name in self.arithmetic if name not in ARITHMETIC]:
             raise InputError(f"There is no arithmetic {unknown[0]!r}. Allowed: {', '.join(ARITHMETIC)}.")
@@ -142,7 +145,8 @@ class Judge:
     def _prepare(self, outputs_are_tensors: bool) -> Work[Evaluator]:
         if not self._evaluator:
             yield Progress("Tracing the formula", 0.0)
-            evaluator = Evaluator(trace(self.formula, self.inputs, outputs_are_tensors))
+            with time_limit(self._timeout):
+                evaluator = Evaluator(trace(self.formula, self.inputs, outputs_are_tensors))
             self._truths = yield from evaluator.run(Exact(), Progress("Evaluating the formula in float64", 0.0))
             self._evaluator = evaluator
         return self._evaluator

@@ -14,7 +14,7 @@ from ulpscope.gpu.checks.formula.causes.search import Search
 from ulpscope.gpu.checks.formula.evidence import Evidence, norm
 from ulpscope.gpu.checks.formula.program import Kind
 from ulpscope.gpu.checks.formula.replay import arithmetic as arithmetics
-from ulpscope.gpu.checks.formula.replay.arithmetic import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Arithmetic
+from ulpscope.gpu.checks.formula.replay.arithmetic import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, TWO_BFLOAT16, Arithmetic
 from ulpscope.gpu.checks.formula.replay.sums import is_long
 from ulpscope.gpu.checks.formula.verdict import Diagnosis
 from ulpscope.gpu.progress import Work
@@ -101,6 +101,9 @@ class Ladder:
                         False, chosen, wording.reduced(chosen, self.size, "shown" if best > 0.99 else "consistent")
                     )
                 )
+            split = replace(self.loose, operands=TWO_BFLOAT16, tensor_cores=True)
+            if (yield from self.evidence.splits_operands(loose)) and (yield from self._fits(split)):
+                return (yield from self._decided(False, split, wording.reduced(split, self.size, "consistent")))
         for narrow in (replace(one, serial=True) for one in self._accumulators()):
             assert narrow.accumulator
             if (yield from self._fits(narrow)) and (

@@ -22,10 +22,12 @@ def _bits(array: Any) -> Any:
 
 
 class LocalFormula:
-    def __init__(self, formula: Callable[..., Any], inputs: Inputs, arithmetic: Sequence[str]) -> None:
+    def __init__(
+        self, formula: Callable[..., Any], inputs: Inputs, arithmetic: Sequence[str], timeout: float | None
+    ) -> None:
         if not callable(formula):
             raise InputError("The formula is a function of the inputs. For an array of results, use `reference`.")
-        self._judge = Judge(formula, arguments_for(formula, inputs, "formula"), arithmetic)
+        self._judge = Judge(formula, arguments_for(formula, inputs, "formula"), arithmetic, timeout)
         self.parameters: dict[str, bool | int | float | str] = {}
 
     def judge(self, outputs: Mapping[str, Any]) -> Work[dict[str, Verdict]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ulpscope.gpu.checks.formula.program import Step
-from ulpscope.gpu.checks.formula.replay.arithmetic import FP8_REGISTER, TF32, Arithmetic
+from ulpscope.gpu.checks.formula.replay.arithmetic import FP8_REGISTER, TF32, TWO_BFLOAT16, Arithmetic
 from ulpscope.gpu.checks.formula.tracing.recorder import at
 from ulpscope.gpu.checks.formula.verdict import Diagnosis
 from ulpscope.gpu.formats import Format
@@ -33,7 +33,7 @@ def name_of(arithmetic: Arithmetic) -> str:
     parts = [arithmetic.working.name]
     if arithmetic.storage:
         parts = [f"{arithmetic.storage.name} between steps"]
-    if arithmetic.operands is TF32:
+    if arithmetic.operands in (TF32, TWO_BFLOAT16):
         parts = ["tf32"]
     if arithmetic.accumulator:
         parts = [
@@ -50,6 +50,8 @@ def _habit(arithmetic: Arithmetic) -> str:
         return f"accumulates in {arithmetic.accumulator.name}"
     if arithmetic.operands is TF32:
         return "computes in TF32"
+    if arithmetic.operands is TWO_BFLOAT16:
+        return "multiplies float32 as three bfloat16 products (bf16x3)"
     return "uses fast-math intrinsics" if arithmetic.fast_math else ""
 
 
@@ -59,7 +61,7 @@ def _remedy(arithmetic: Arithmetic) -> str:
         return f"Add into float32 more often: use_fast_accum=False, or Triton's max_num_imprecise_acc. {declare}"
     if arithmetic.accumulator:
         return f"Keep the accumulator, and any split-K partial sums, in float32. {declare}"
-    if arithmetic.operands is TF32:
+    if arithmetic.operands in (TF32, TWO_BFLOAT16):
         return _TF32_ADVICE
     return (
         "Compile without --use_fast_math, and call sinf for __sinf. If it is meant, declare the arithmetic fast-math."
@@ -68,7 +70,7 @@ def _remedy(arithmetic: Arithmetic) -> str:
 
 def rounding(fmt: Format, arithmetic: Arithmetic, size: int) -> Diagnosis:
     habit = _habit(arithmetic)
-    if not habit and arithmetic.storage and arithmetic.storage is not fmt:
+    if not habit and fmt.is_float and arithmetic.storage and arithmetic.storage is not fmt:
         habit = f"keeps intermediate results in {arithmetic.storage.name}"
     seen = f"as accurate as a correct {fmt.name} kernel{' that ' + habit if habit else ''}"
     return Diagnosis("rounding", "consistent", size, seen, "Nothing needs fixing.")

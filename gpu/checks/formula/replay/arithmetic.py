@@ -12,6 +12,7 @@ FLOAT16, BFLOAT16, FLOAT32, TF32 = (FORMATS[name] for name in ("float16", "bfloa
 # The truth is float64 too and errs as much as the kernel, so float64 is given four times its own noise.
 FLOAT64 = replace(FORMATS["float64"], precision=51)
 FP8_REGISTER = replace(FLOAT32, name="FP8's short register", precision=14)
+TWO_BFLOAT16 = replace(FLOAT32, name="bf16x3", precision=16)  # a float32 as the sum of two
 ACCUMULATORS = {"float16-accumulator": FLOAT16, "bfloat16-accumulator": BFLOAT16, "fp8-accumulator": FP8_REGISTER}
 FAST_FUNCTIONS = ("sin", "cos", "tan", "polar", "tanh", "log", "log2", "log10")
 

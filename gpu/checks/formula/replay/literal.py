@@ -13,7 +13,7 @@ from ulpscope.gpu.analysis.tensor_core import tensor_core_product
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.arrays import Tensor
 from ulpscope.gpu.checks.formula.program import EXACT, Kind, Step
-from ulpscope.gpu.checks.formula.replay.arithmetic import FLOAT16, FP8_REGISTER, Arithmetic
+from ulpscope.gpu.checks.formula.replay.arithmetic import BFLOAT16, FLOAT16, FP8_REGISTER, Arithmetic
 from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 from ulpscope.gpu.checks.formula.replay.noise import cast_format, operand_format
 from ulpscope.gpu.checks.formula.replay.sums import serial_sum
@@ -50,6 +50,20 @@ class Literal(Exact):
         results = super().compute(step, args, kwargs)
         total = serial_sum(step, args, results[0], self.serial) if self.serial else None
         return results if total is None else [total]
+
+
+class SplitProducts(Exact):
+    """bf16x3: each operand is two bfloat16 numbers, and the product of the small ones is left out."""
+
+    def compute(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        if step.rule.kind is not Kind.PRODUCT or not arrays.is_real(step.results[0].dtype):
+            return super().compute(step, args, kwargs)
+        both, small = list(args), list(args)
+        for position in step.rule.summed:
+            large = arrays.round_to(value := arrays.cast(args[position], "float64"), BFLOAT16)
+            small[position] = arrays.round_to(value - large, BFLOAT16)
+            both[position] = large + small[position]
+        return [super().compute(step, both, kwargs)[0] - super().compute(step, small, kwargs)[0]]
 
 
 class NarrowProduct(Literal):

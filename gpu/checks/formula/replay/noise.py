@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
@@ -12,10 +11,12 @@ import numpy as np
 
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.arrays import Random, Tensor
-from ulpscope.gpu.checks.formula.program import EXACT, Constant, Kind, Step, Storage, Value
+from ulpscope.gpu.checks.formula.program import EXACT, Constant, Kind, Program, Step, Storage, Value
 from ulpscope.gpu.checks.formula.replay.arithmetic import FLOAT32, Arithmetic
+from ulpscope.gpu.checks.formula.replay.attention import row_sums
 from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 from ulpscope.gpu.checks.formula.replay.jumps import OperandRanges
+from ulpscope.gpu.checks.formula.replay.scalars import cancelled_constants
 from ulpscope.gpu.checks.formula.replay.sums import Memo, Sizes, SumNoise, accumulated, sum_noise
 from ulpscope.gpu.formats import FORMATS, Format
 
@@ -67,9 +68,10 @@ def operand_format(step: Step, position: int, arithmetic: Arithmetic) -> Format 
 class Noise(Exact):
     """Any number of replays under one arithmetic."""
 
-    def __init__(self, arithmetic: Arithmetic, memo: Memo, cancelled: Mapping[float, float]) -> None:
-        """`cancelled` has the constants that lose digits in a kernel, with their errors in units of roundoff."""
-        self.arithmetic, self.memo, self._cancelled = arithmetic, memo, cancelled
+    def __init__(self, arithmetic: Arithmetic, memo: Memo, program: Program) -> None:
+        self.arithmetic, self.memo = arithmetic, memo
+        self._cancelled, self._row_sums = cancelled_constants(program), row_sums(program)
+        self._regrouped: dict[Step, Tensor] = {}  # the error of each of those sums
         self.random = Random(0)
         self.ranges = OperandRanges()
         self.real_share = 0.0  # of the narrow roundings that are the real ones, whose errors can be one-sided
@@ -108,12 +110,25 @@ class Noise(Exact):
             results = [self._sum(step, given, kwargs, all(a is b for a, b in zip(given, args, strict=True)))]
         else:
             results = [self._result(step, given, arrays.widen(one)) for one in super().compute(step, given, kwargs)]
+        results[0] = self._as_flash_attention(step, args, results[0])
         if self.arithmetic.loose and arrays.is_real(step.results[0].dtype):
             results[0] = self._as_logarithm(step, args, results[0])
         storage = self.arithmetic.storage
         if storage and kind is not Kind.CAST and step.from_inputs and not step.last:
             return [self._round(result, storage) for result in results]
         return results
+
+    def _as_flash_attention(self, step: Step, args: list[Any], result: Tensor) -> Tensor:
+        """Its D errs by the rounding of terms that are as large as those of dP."""
+        if (found := self._row_sums.get(step)) and found.step not in self._regrouped:
+            sizes, stored = self.memo.sizes[found.product], self.arithmetic.operands
+            terms = abs(args[found.position]) * sizes.squares.reshape(result.shape) ** 0.5
+            u = self.arithmetic.working.unit_roundoff * max(found.product.rule.terms, 4) ** 0.5
+            rows = terms.reshape(found.step.args[0].shape).sum(found.step.rule.axes[0][1])
+            self._regrouped[found.step] = 0.5 * max(u, stored.unit_roundoff if stored else 0) * rows
+        if step not in self._regrouped:
+            return result
+        return result + self._scaled_normals(result, self._regrouped[step].reshape(result.shape))
 
     def _as_logarithm(self, step: Step, args: list[Any], result: Tensor) -> Tensor:
         """A softmax's denominator may be kept as max + log(sum), which rounds at the size of the maximum."""

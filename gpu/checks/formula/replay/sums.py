@@ -143,7 +143,7 @@ def _drift(step: Step, args: list[Any], total: Tensor, sizes: Sizes, fmt: Format
     """Terms that are nearly equal, or tiny beside the total, round the same way time after time."""
     xp, u, k = arrays.module_of(total), fmt.unit_roundoff, sizes.count
     finite = arrays.finite_or_zero(total)
-    variance = (sizes.squares / k - (finite / k) ** 2).clip(0, None)
+    variance = (sizes.squares / k - (finite / k) ** 2 * (1 + k * 2.0**-51)).clip(0, None)  # less float64's own error
     alike = arrays.finite_or_zero(xp.exp(-4 * variance / (u * finite) ** 2))
     drift = finite * (alike * k * u / 6).clip(None, 0.5)
     if (serial := serial_sum(step, args, total, fmt)) is not None:

@@ -1,6 +1,8 @@
 """A formula from Python."""
 
+import contextlib
 import shlex
+import time
 
 import numpy as np
 import pytest
@@ -116,3 +118,24 @@ def test_terms_that_the_formula_computes_do_not_overrule_it():
 
     a, w = np.random.default_rng(0).standard_normal((2, 32, 32), np.float32)
     assert compare([residual(a, w, a @ w)], formula=residual, inputs=(a, w, a @ w)).fault is None
+
+
+def test_a_formula_that_hangs_gets_a_message():
+    def endless(x):
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline:
+            with contextlib.suppress(Exception):
+                pass
+        return x + 1
+
+    x, zeros = np.ones(4, np.float32), np.zeros
+    with pytest.raises(UlpscopeError, match=r"Time-out: the formula took more than 0\.2 s"):
+        assert_matches(x + 1, endless, (x,), timeout=0.2)
+    assert np.zeros is zeros and assert_matches(x + 1, lambda x: x + 1, (x,), timeout=None).fault is False
+
+
+def test_a_failure_says_its_verdict_once():
+    x = np.arange(64, dtype=np.float32)
+    with pytest.raises(AssertionError) as raised:
+        assert_matches(x * 3, lambda x: x * 2, (x,))
+    assert str(raised.value).count("Bug: ") == 1 and "\narrays\n" not in str(raised.value)

@@ -5,6 +5,10 @@ from collections import Counter
 import pytest
 from judging import verdicts
 
+from ulpscope.gpu.checks.formula.judge import Judge
+from ulpscope.gpu.io.arrays import dtype_name
+from ulpscope.gpu.progress import run_to_end
+
 torch = pytest.importorskip("torch")
 from torch_operators import draw, operators  # noqa: E402
 
@@ -47,3 +51,26 @@ def test_grid_sample_has_a_float32_allowance():
 def test_a_running_product_in_float16_is_no_bug():
     x = 1 + 0.01 * torch.randn(8, 2000, generator=torch.Generator().manual_seed(0)).half()
     assert verdicts(x.prod(-1), lambda x: x.prod(-1), (x,))["result"].fault is not True
+
+
+@pytest.mark.parametrize(("dtype", "sharpness"), [(torch.float32, 1), (torch.float16, 4), (torch.bfloat16, 4)])
+def test_flash_attentions_backward_pass_is_rounding_unless_it_has_a_bug(dtype, sharpness):
+    def weights(q, k):
+        return (q @ k.mT / 4).masked_fill(torch.ones(48, 48, dtype=bool).triu(1), -torch.inf).softmax(-1)
+
+    def formula(q, k, v, d_out):
+        q = q.detach().requires_grad_()
+        return torch.autograd.grad(weights(q, k) @ v, q, d_out)[0]
+
+    def kernel(q, k, v, d_out, columns):
+        p = weights(q, k)
+        out = (p.to(dtype).float() @ v).to(dtype)
+        d_scores = p * (d_out @ v.mT - (out * d_out)[..., :columns].sum(-1, keepdim=True))
+        return (d_scores.to(dtype).float() @ k / 4).to(dtype)
+
+    q, k, v, d_out = torch.randn(4, 4, 48, 16, generator=torch.Generator().manual_seed(1))
+    inputs = tuple(it.to(dtype) for it in (q * sharpness, k, v, d_out))
+    outputs = (kernel(*(it.float() for it in inputs), columns) for columns in (16, 15))
+    judge = Judge(formula, inputs)
+    faults = [run_to_end(judge.judge({"result": (it, dtype_name(it))}))["result"].fault for it in outputs]
+    assert faults == [False, True]

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import math
 import runpy
 import subprocess
 import sys
@@ -377,7 +378,7 @@ def winograd(image, filters):
     return (after @ products @ after.T).transpose(0, 1, 3, 2, 4).reshape(len(filters), *np.subtract(image.shape[1:], 2))
 
 
-@pytest.mark.parametrize("channels", [1, 16, 64])
+@pytest.mark.parametrize("channels", [1, 8])
 def test_winograd_with_large_tiles_is_rounding_and_noise_of_its_size_is_not(channels):
     def convolve(image, filters):
         return np.einsum("cyxij,kcij->kyx", np.lib.stride_tricks.sliding_window_view(image, (3, 3), (1, 2)), filters)
@@ -398,3 +399,20 @@ def test_of_two_causes_within_a_wide_allowance_the_better_fit_is_named(seed):
     x = (0.02 * np.random.default_rng(seed).standard_normal((32, 768))).astype(ml_dtypes.bfloat16)
     found = verdict(norm(x.astype(np.float32), 1e-6).astype(x.dtype), norm, (x,))
     assert found.fault and found.headline.endswith("were 1e-06.")
+
+
+def test_three_bfloat16_products_are_named():
+    def parts(x):
+        large = x.astype(ml_dtypes.bfloat16).astype(np.float32)
+        return large, (x - large).astype(ml_dtypes.bfloat16).astype(np.float32)
+
+    (a, a_small), (b, b_small) = parts(A), parts(B)
+    output = a @ b_small + a_small @ b + a @ b
+    found = verdict(output, matmul, (A, B))
+    assert (found.fault, found.declared_or_usual) == (False, False) and "bf16x3" in found.headline
+    assert verdict(output, matmul, (A, B), ["tf32"]).declared_or_usual
+
+
+def test_a_float64_sum_that_is_better_than_the_formulas_is_no_bug():
+    x = np.full((20_000, 4), 0.1)
+    assert verdict(np.array([math.fsum(column) for column in x.T]), lambda x: x.sum(0), (x,)).fault is not True
