@@ -315,5 +315,5 @@ def same_subject(a: Request | None, b: Request | None) -> bool:
 
 def split_target(text: str) -> tuple[str, str] | None:
     """The file and the function of FILE.py:FUNCTION, or None for anything else."""
-    match = re.fullmatch(r"(.+\.(?i:py)):(\w+)", text)
+    match = re.fullmatch(r"(.+\.(?i:py)):(\w+(?:\.\w+)*)", text)
     return (match[1], match[2]) if match else None

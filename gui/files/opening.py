@@ -71,7 +71,7 @@ class Opener(QObject):
         if contents := QGuiApplication.clipboard().mimeData():
             self._take(contents)
 
-    def open(self, paths: Sequence[str]) -> None:
+    def open(self, paths: Sequence[str], judged_as_before: bool = False) -> None:
         """Files on this computer."""
         if (host := remote_host(self._parent)) and any(paths) and not (len(paths) == 1 and is_tour(paths[0])):
             self._state.set_problem(
@@ -86,16 +86,29 @@ class Opener(QObject):
                     self.tour_opened.emit(read_tour(Path(subjects[0])))
                 else:
                     given, self._waiting = beside(subjects[0]) | self._waiting, {}
-                    self.opened.emit(make_user_request(subjects, backend=self._state.backend, **given))
+                    request = make_user_request(subjects, backend=self._state.backend, **given)
+                    self.opened.emit(self._as_before(request) if judged_as_before and not given else request)
                 self.paths_opened.emit(tuple(subjects))
             except InputError as error:
                 self._state.set_problem(str(error))
+
+    def _as_before(self, request: Request) -> Request:
+        """Saved runs that replace others are the next attempt, so what judged those judges these."""
+        before = self._state.request
+        if not (isinstance(request, FilesRequest) and isinstance(before, FilesRequest) and before.files):
+            return request
+        if not (judges := [Path(name).name for name in (before.formula, before.reference, before.terms) if name]):
+            return request
+        self._state.remarked.emit(f"Judged as before, against {' and '.join(judges)}.")
+        if Path(request.files[0]).suffix != Path(before.files[0]).suffix:
+            before = before.replace(dtype=None, shape=None, runs_axis=None, decimal=None)
+        return before.replace(files=request.files)
 
     def open_as(self, role: str, paths: Sequence[str]) -> None:
         """As the reference, the inputs or the formula of the user's work."""
         request = self._state.request
         if role == RUN or remote_host(self._parent):
-            self.open(paths)
+            self.open(paths, judged_as_before=True)
         elif len(paths) > 1 and role == "inputs":
             self._state.set_problem(str(several_inputs(paths, getattr(request, "formula", None))))
         elif len(paths) > 1:

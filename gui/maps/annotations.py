@@ -118,7 +118,7 @@ class Annotations:
         return ", ".join(f"{self.names[axis]} {at}" for axis, at in zip(plane.further, index, strict=True))
 
     def paint_slices(self, painter: QPainter, transform: QTransform, labelled: bool) -> None:
-        """The worst is framed. Names go in the gaps, where those have room."""
+        """The worst is framed. Names go in the gaps. Where those have no room, the worst's alone goes above the map."""
         if not (mosaic := self.plane.mosaic):
             return
         painter.setFont(small_font(10))
@@ -141,7 +141,8 @@ class Annotations:
                     if worst and rect.width() < width
                     else rect.left()
                 )
-                room = QRectF(x, rect.top() - px(LABEL_HEIGHT - 1), width + 2, px(LABEL_HEIGHT - 3))
+                top_edge = rect.top() if roomy else px(LABEL_HEIGHT)  # or it would cover the slice above
+                room = QRectF(x, top_edge - px(LABEL_HEIGHT - 1), width + 2, px(LABEL_HEIGHT - 3))
                 painter.fillRect(room, QColor(THEME.card))
                 painter.setPen(QColor(THEME.warning if worst else THEME.muted))
                 painter.drawText(room, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextDontClip, words)

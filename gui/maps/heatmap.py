@@ -29,9 +29,16 @@ from ulpscope.gui.widgets.theme import THEME, px
 
 Cell = tuple[int, int]  # row and column
 _LABELLED_WIDTH, _LABELLED_HEIGHT = 34, 20  # pixels from which cells show their values
+_VALUE_GAP = 7  # pixels between the values of neighbouring cells
 _BRIGHT = 140
 _ZOOM_PER_NOTCH = 1.3
 _STILL = 4  # pixels that a click may move
+
+
+def _shortest(value: float) -> str:
+    """One digit and an exponent, for a cell with no room for 300,000 or 0.0003."""
+    mantissa, _, exponent = f"{value:.0e}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
 
 
 class HeatmapWidget(QWidget):
@@ -210,10 +217,10 @@ class HeatmapWidget(QWidget):
                     continue
                 value = float(shown.values[y, x])
                 whole = [f"{value:.0f}"] if value.is_integer() and abs(value) < 2**53 else []
-                texts = chain(whole, (brief(value, digits) for digits in (6, 4, 3, 2, 1)))
+                texts = chain(whole, (brief(value, digits) for digits in (6, 4, 3, 2, 1)), [_shortest(value)])
                 painter.setPen(QColor("black" if qGray(colours[shade]) > _BRIGHT else "white"))
                 cell = transform.mapRect(QRectF(x + left, y + top, 1, 1))
-                text = next((text for text in texts if fits(text) < size - 3), "")
+                text = next((text for text in texts if fits(text) < size - px(_VALUE_GAP)), "")
                 if abs(cell.center().x() - inner.center().x()) <= (inner.width() - fits(text)) / 2:  # or it is cut
                     painter.drawText(cell, Qt.AlignmentFlag.AlignCenter, text)
 

@@ -103,7 +103,7 @@ class Banner(Card):
         self.badge.set_verdict(word)
         self.headline.setText(first)
         self.advice.setText(" ".join([*rest, advice]))
-        notes = list(map(captions.naming_controls, frame.report.notes))
+        notes = captions.notes(frame)
         if not frame.experiment and output.wants_tolerance and not output.tolerances.suggested:
             notes.append(f"Smallest tolerance: {output.tolerances}.")
         self.notes.setText(" ".join(notes))

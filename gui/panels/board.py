@@ -26,6 +26,7 @@ from ulpscope.gui.widgets.basic import (
     column,
     explained,
     holding,
+    label,
     row,
     set_role,
     small_font,
@@ -42,6 +43,16 @@ _FINE_PRINT = (1, 2)  # the columns that a slide does without
 def _sort_keys(entry: Row) -> list[str | float]:
     sizes = (entry.max_abs_error, entry.max_ulps, entry.wrong, entry.varying, entry.milliseconds, entry.extra_bytes)
     return [entry.strategy, entry.guarantee, *(math.inf if size is None else float(size) for size in sizes)]
+
+
+def _key() -> dict[str, str]:
+    """What a strategy's colour says."""
+    return {
+        "repeatable and correctly rounded": THEME.good,
+        "repeatable": THEME.accent,
+        "may vary between runs": THEME.warning,
+        "at fault": THEME.bad,
+    }
 
 
 class SourceDialog(QDialog):
@@ -115,7 +126,8 @@ class BoardView(QWidget):
         self._body = body
         body.setStretch(1, 1)
         self.controls = holding(column(row(self.run, self.need, None, self.use, self.source, spacing=8), self.advice))
-        self.setLayout(column(self.controls, body, margin=8))
+        self._key = [label(f"● {meaning}", "small") for meaning in _key()]
+        self.setLayout(column(self.controls, body, row(*self._key, None, spacing=14), margin=8))
 
         self.run.clicked.connect(self.ranking_requested)
         self.need.activated.connect(self._recommend)
@@ -155,6 +167,10 @@ class BoardView(QWidget):
         self.board = board
         self.model.clear()
         self.plot.setVisible(bool(board))
+        used = {self._colour(entry) for entry in board.strategies} if board else set()
+        for meaning, colour in zip(self._key, _key().values(), strict=True):
+            meaning.setStyleSheet(f"color: {colour}")
+            meaning.setVisible(colour in used)
         self.advice.setText("Compares the error, repeatability, time and memory of them all.")
         if board:
             self.model.setHorizontalHeaderLabels(board.columns())

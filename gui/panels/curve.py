@@ -14,6 +14,7 @@ from ulpscope.gpu.formats import Array
 from ulpscope.gpu.parameters import AUTO
 from ulpscope.gpu.text import brief
 from ulpscope.gui.widgets.basic import column, small_font
+from ulpscope.gui.widgets.numbering import decade_label
 from ulpscope.gui.widgets.plot import Marker, Numbering, Plot, pen, wash
 from ulpscope.gui.widgets.theme import THEME, follow_theme
 from ulpscope.gui.widgets.throttle import Throttle
@@ -28,8 +29,10 @@ def _height(ulps: Array | float) -> Array:
     return np.asarray(np.log10(1 + 9 * np.minimum(ulps, 1e300)))
 
 
-def _decade_label(decade: int) -> str:
-    return f"{10**decade:,}" if decade < 5 else f"1e{decade}"
+def _only_observed(curve: Curve) -> bool:
+    """Whether the first loss is one of the runs themselves, where the scan that the line shows had none."""
+    found, so_far = curve.threshold, curve.ulps[curve.loops <= curve.total_loops]
+    return found.first_loss_loops == curve.total_loops and so_far.size > 0 and bool(so_far.max() <= found.tolerance_ulps)
 
 
 class CurvePlot(QWidget):
@@ -109,6 +112,7 @@ class CurvePlot(QWidget):
             self._draw_line(curve, room)
         for name, count in loops.items():
             beyond = f" (> {brief(found.tolerance_ulps)} ULP)" if name == "first loss" and found.tolerance_ulps else ""
+            beyond += ", in your runs" * (name == "first loss" and not frame.experiment and _only_observed(curve))
             rescales = name == "overflows" and frame.report.experiment.get("settings", {}).get("scale") == AUTO
             words = f"{name}{' at this scale' * rescales}: {count or 0:,}{beyond}"
             x = math.log10(count or 1)
@@ -128,12 +132,12 @@ class CurvePlot(QWidget):
         self.line.setData(x, np.where(finite, _height(ulps), top))
         self.plot.set_range((0, right), (-0.03 * top, top))
         heights = [
-            (float(_height(10.0**d)), _decade_label(d)) for d in range(0, min(decades, 300) + 1, decades // 5 + 1)
+            (float(_height(10.0**d)), decade_label(d)) for d in range(0, min(decades, 300) + 1, decades // 5 + 1)
         ]
         heights = [tick for tick in heights if 0.1 * top < tick[0] < (top if finite.all() else 0.8 * top)]
         self.plot.set_ticks("left", [(0, "0"), *heights, *([] if finite.all() else [(top * 0.97, "inf")])])
         every = math.ceil(self._decades * _TICK_PIXELS / max(room - 80, _TICK_PIXELS))
-        self.plot.set_ticks("bottom", [(d, _decade_label(d)) for d in range(0, self._decades + 1, every)])
+        self.plot.set_ticks("bottom", [(d, decade_label(d)) for d in range(0, self._decades + 1, every)])
 
         proved = right if found.scanned_loops is None else math.log10(found.guaranteed_loops or 1)
         known = max(x.max(initial=0), math.log10(found.scanned_loops or 1))

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
 from ulpscope.gpu.analysis.verdict.findings import Finding
 from ulpscope.gpu.app.engine.messages import Frame
+from ulpscope.gpu.checks.formula.wording import percent
 from ulpscope.gpu.text import brief
 from ulpscope.gui.widgets.basic import Card, flat_button, label
 from ulpscope.gui.widgets.captions import naming_controls
@@ -18,11 +19,13 @@ _STRENGTHS = {"shown": "The evidence proves it.", "consistent": "It fits the evi
 def _facts(frame: Frame) -> list[tuple[str, str]]:
     report, output = frame.report, frame.report.outputs[frame.output]
     facts = [(name, text.strip()) for name, _, text in (line.partition(":") for line in output.lines(False)[1:])]
+    if frame.steps:  # the verdict is the whole trace's, and the figures are the opened step's
+        facts = [("Figures of", f"{frame.output}, on its own inputs"), *(it for it in facts if it[0] != "Right")]
     if output.excess is not None:
         arithmetic = output.arithmetic or "correct"
         facts.append(("Excess", f"{brief(output.excess, 3)} × the most error of a correct kernel ({arithmetic})"))
     if output.blind_spot:
-        facts.append(("Blind spot", f"an error under {brief(100 * output.blind_spot, 2)}% in all elements would pass"))
+        facts.append(("Blind spot", f"an error under {percent(output.blind_spot)} in all elements would pass"))
     facts += [("Note", note) for note in report.notes]
     return [*facts, ("Device", report.backend_reason)] if report.backend_reason else facts
 

@@ -12,10 +12,11 @@ from ulpscope.gpu.checks.formula.sweep import SweepPoint
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.parameters import parse_real, parse_whole
 from ulpscope.gpu.request import FunctionRequest, Request
-from ulpscope.gpu.text import brief, counted
+from ulpscope.gpu.text import counted
 from ulpscope.gui.state import AppState
 from ulpscope.gui.widgets.basic import Chooser, column, explained, label, row, short
 from ulpscope.gui.widgets.fields import Entry
+from ulpscope.gui.widgets.numbering import decade_label
 from ulpscope.gui.widgets.plot import Marker, Numbering, Plot, pen
 from ulpscope.gui.widgets.theme import THEME, follow_theme, px
 
@@ -46,6 +47,13 @@ def _numbering(low: float, high: float) -> Numbering:
     return Numbering(
         lambda at: 10 ** min(start + at * span, 300), lambda value: (math.log10(value) - start) / span, True
     )
+
+
+def _decades(least: float, most: float) -> range:
+    """Evenly spaced, from one place below the least, which stands for 0, to above the most."""
+    first, last = math.floor(math.log10(least)), math.floor(math.log10(most)) + 1
+    every = (last - first) // 9 + 1
+    return range(first - every, last + every, every)
 
 
 class SweepView(QWidget):
@@ -191,7 +199,7 @@ class SweepView(QWidget):
         along = _numbering(*map(float, values[[0, -1]])) if points else Numbering.linear()
         self._places = x = np.array([along.position(value) for value in values])
         known = [*sizes[(sizes > 0) & np.isfinite(sizes)], *[limit] * (0 < limit < math.inf)] or [1]
-        bottom, top = math.floor(math.log10(min(known))) - 1, math.floor(math.log10(max(known))) + 1
+        bottom, *between, top = _decades(min(known), max(known))
         # Zero lies on the bottom line, and what is not finite, or could not be run, on the top one.
         y = np.where(np.isfinite(sizes), np.log10(np.maximum(np.nan_to_num(sizes), max(10.0**bottom, 5e-324))), top)
         colours = [
@@ -210,6 +218,6 @@ class SweepView(QWidget):
         self.plot.name_axis("left", measure)
         self.plot.name_axis("bottom", swept.name if swept else self.name.currentText())
         self.plot.number_axis("bottom", along)
-        decades = [(at, brief(float(f"1e{at}"))) for at in range(bottom + 1, top, (top - bottom) // 10 + 1)]
-        highest = brief(float(f"1e{top}")) if np.isfinite(sizes).all() else "none"
+        decades = [(at, decade_label(at)) for at in between]
+        highest = decade_label(top) if np.isfinite(sizes).all() else "none"
         self.plot.set_ticks("left", [(bottom, "0"), *decades, (top, highest)])

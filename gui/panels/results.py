@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QSizePolicy, QStackedWidget
 from ulpscope.gpu.analysis.maps.history import Steps, Traced
 from ulpscope.gpu.analysis.maps.layers import ABSOLUTE, MISSING_ADDS, OVER_ALLOWANCE
 from ulpscope.gpu.analysis.maps.writes import WritePage
+from ulpscope.gpu.analysis.maps.plane import axes_across
 from ulpscope.gpu.analysis.verdict.findings import Finding
 from ulpscope.gpu.app.engine.messages import Frame, ReadElement, ReadWrites, RecordHistory, Seek, ToWindow, View
 from ulpscope.gpu.app.tour.script import Focus
@@ -44,6 +45,7 @@ class Results(QObject):
         self._restoring: View | None = None  # its zoom waits for a frame of its plane
         self._revealing, self._fresh = False, True
         self._first_pin: int | None = None
+        self._worst_run: int | None = None  # while that is in view without being chosen
         self.axes, self.strip, self.maps = AxisBar(), RunStrip(), MapGrid()
         self.histogram, self.inspector = HistogramView(large=True), Inspector(state)
         self.curve, self.index_plot, self.board = CurvePlot(), IndexPlot(), BoardView()
@@ -110,6 +112,8 @@ class Results(QObject):
         if "output" in changes:
             changes = {"pinned": None, "position": (), "axes": None, "run": None, **changes}
             self._fresh = True
+        if "run" in changes:
+            self._worst_run = None
         if "pinned" in changes:
             self._first_pin = None
         self._state.set_view(self._state.view.replace(**changes))
@@ -248,6 +252,8 @@ class Results(QObject):
         self._reveal_pin(frame)
         if self._fresh and current and frame.view.output == self._state.view.output and output.findings:
             self._show_the_worst(frame)
+        elif current and frame.worst_run and self._worst_run and frame.worst_run != self._worst_run:
+            self._show_worst_run(frame)
 
     def _show_the_worst(self, frame: Frame) -> None:
         """Of new results: at their first findings, and again once all are in, unless the user has chosen by then."""
@@ -262,6 +268,21 @@ class Results(QObject):
             self.look({"modes": (view.modes[0], view.modes[1] or ABSOLUTE, *view.modes[2:])})
         if frame.complete and output.outlier_runs and view.run is None:
             self.show_run(output.outlier_runs[0])
+        elif frame.complete and frame.worst_run and view.run is None:
+            self._show_worst_run(frame)
+        if frame.complete and view.axes is None and not (view.project or frame.maps[0].cells.mosaic):
+            region = next((finding.region for finding in output.findings[:1] if finding.region), ())
+            if frame.axes and (axes := axes_across(region, frame.shape, frame.axes)):
+                self.look({"axes": axes})
+
+    def _show_worst_run(self, frame: Frame) -> None:
+        """The verdict speaks of that run. The maps follow as worse ones come, until the user chooses another."""
+        pinned_by_us = self._state.view.pinned == self._first_pin
+        self.look({"run": frame.worst_run})
+        self._worst_run = frame.worst_run
+        if pinned_by_us:
+            self.pin_wrong(first=False)
+            self._first_pin = self._state.view.pinned
 
     def _follow_pin(self, again: bool = False) -> None:
         """Tracing costs two runs, so it is done only while the history is in view."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from PySide6.QtGui import QColor, QShowEvent, QTextCharFormat, QTextCursor, QTextFormat
-from PySide6.QtWidgets import QPlainTextEdit, QTextEdit, QWidget
+from PySide6.QtWidgets import QTextEdit, QWidget
 
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.backends.source import kernel_file
@@ -15,6 +15,7 @@ from ulpscope.gpu.request import FunctionRequest, split_target
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.state import AppState
 from ulpscope.gui.widgets.basic import ElidedLabel, column, explained
+from ulpscope.gui.widgets.code import NumberedCode
 from ulpscope.gui.widgets.theme import THEME, follow_theme
 
 _CORE = re.compile(r"\b(add|atomic_?[A-Za-z]+|plus|place|fma\w*|mma\w*)\(|\b(out|slots)\[\w+\] = ")
@@ -55,12 +56,20 @@ def _python_code(target: str, headline: str) -> Code:
     return Code()
 
 
+def _each_file_once(kernel: Code, formula: Code) -> list[Code]:
+    """A single marked line, which the verdict names, is the one to scroll to."""
+    if not kernel.text or kernel.text != formula.text:
+        return [kernel, formula]
+    first, second = (formula, kernel) if len(formula.marked) == 1 else (kernel, formula)
+    title = f"{kernel.title} and {formula.title.rpartition(':')[2]}" if kernel.title != formula.title else kernel.title
+    return [kernel._replace(title=title, marked=tuple(dict.fromkeys(first.marked + second.marked)))]
+
+
 class Listing(QWidget):
     def __init__(self, name: str) -> None:
         super().__init__()
         self.title = ElidedLabel("small")
-        self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
-        self.text.setProperty("role", "code")
+        self.text = NumberedCode()
         explained(self.text, name, "The marked lines are the core of it.")
         self.setLayout(column(self.title, self.text, spacing=2))
 
@@ -123,9 +132,9 @@ class SourceView(QWidget):
             files = workloads()[experiment.workload].source_files(experiment.strategy)
             codes = sorted(map(_kernel_code, files), key=lambda code: not code.marked)
         elif isinstance(request, FunctionRequest) and not self._state.remote:
-            codes = [
+            codes = _each_file_once(
                 _python_code(request.target, headline * (request.watch or request.shake)),
                 _python_code(request.formula or request.reference or "", headline),
-            ]
+            )
         for listing, code in zip(self.listings, [*codes, Code(), Code()], strict=False):
             listing.show_code(code)

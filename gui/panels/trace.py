@@ -14,6 +14,7 @@ from ulpscope.gui.panels.trace_plots import DepthPlot, PositionMap, decades, pow
 from ulpscope.gui.panels.trace_tree import StepTree
 from ulpscope.gui.state import AppState
 from ulpscope.gui.widgets.basic import ElidedLabel, column, explained, holding, label, row
+from ulpscope.gui.widgets.captions import step_findings
 from ulpscope.gui.widgets.theme import THEME, follow_theme, px
 
 _LEAST_HEIGHT = 216  # pixels
@@ -107,7 +108,7 @@ class TraceView(QWidget):
                 if stays
                 else "Opening… "
             )
-        said = " ".join(finding.message for finding in step.findings)
+        said = "" if number == report.main_step else step_findings(report, number)  # the banner has those
         self.caption.setText(one_line(f"{remark}Step {number}: {step.place}. {step.figures}. {said}"))
         self.save.setEnabled(number == opened and not frame.report.recorded)
         if number != self._marked:

@@ -8,8 +8,8 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from ulpscope.gpu.analysis.verdict.report import BUG, CANNOT_TELL, EXACT, ROUNDING
-from ulpscope.gpu.checks.trace.report import Step
-from ulpscope.gpu.text import brief, one_line
+from ulpscope.gpu.checks.trace.report import Step, percent
+from ulpscope.gpu.text import one_line
 from ulpscope.gui.widgets.basic import explained, tooltip
 from ulpscope.gui.widgets.theme import follow_theme, px
 from ulpscope.gui.widgets.verdict import verdict_icon
@@ -18,8 +18,8 @@ from ulpscope.gui.widgets.verdict import verdict_icon
 _COLUMNS = (
     ("Module", 0, "Modules, and the operators that they run."),
     ("Step", 46, "The order in which they ran."),
-    ("Error", 54, "The relative difference from the other side, with what was inherited."),
-    ("Own", 54, "The relative error on the step's own inputs."),
+    ("Error", 58, "The relative difference from the other side, with what was inherited."),
+    ("Own", 58, "The relative error on the step's own inputs."),
     ("?", 26, "Bug (cross), Cannot tell (question mark), Rounding (waves) or identical (tick)."),
 )
 NAME, NUMBER, ERROR, OWN, VERDICT = range(len(_COLUMNS))
@@ -27,9 +27,7 @@ _VERDICTS = (EXACT, ROUNDING, CANNOT_TELL, BUG)
 
 
 def _size(error: float) -> str:
-    if 0 < error < 0.01:
-        return f"{error:.1e}".replace("e-0", "e-")
-    return brief(error, 2) if error >= 0 else ""
+    return percent(error) if error >= 0 else ""
 
 
 class _Row(QTreeWidgetItem):

@@ -3,9 +3,10 @@
 import re
 
 from ulpscope.gpu.analysis.maps.element import ElementInfo
-from ulpscope.gpu.analysis.verdict.report import OutputReport
+from ulpscope.gpu.analysis.verdict.report import OutputReport, output_title
 from ulpscope.gpu.analysis.verdict.stats import EXACT_ANSWER
 from ulpscope.gpu.app.engine.messages import Frame
+from ulpscope.gpu.checks.trace.report import TraceReport
 from ulpscope.gpu.text import counted
 
 # The control that does the work of each command-line option.
@@ -42,10 +43,23 @@ def advice(output: OutputReport) -> str:
     if output.correct and output.max_abs_error and output.basis == EXACT_ANSWER:
         first = ["What the error map shows is the one rounding to the dtype, half a ULP at most."]
     if not (output.basis or output.varying or any(first)):
-        first = ["Drop a formula or a reference on the window, or several runs at once."]
+        first = [f"Drop {'a formula or ' * (not output.printed)}a reference on the window, or several runs at once."]
     elsewhere = (finding for finding in output.findings[1:] if finding.elements != output.findings[0].elements)
     others = [f"{finding.kind} in {counted(finding.elements, 'element')}" for finding in elsewhere]
     return naming_controls(" ".join([*first, *[f"Also: {', '.join(others)}."] * bool(others)]))
+
+
+def step_findings(trace: TraceReport, number: int) -> str:
+    return naming_controls(" ".join(finding.message for finding in trace.steps[number].findings))
+
+
+def notes(frame: Frame) -> list[str]:
+    """Those for the banner. Of a trace, it leaves out what its other lines and the plot's caption say."""
+    said = list(map(naming_controls, frame.report.notes))
+    if not (trace := frame.steps):
+        return said
+    found = step_findings(trace, trace.main_step)
+    return [note for note in said if note not in found and not note.startswith("First fault:")]
 
 
 def verdict(frame: Frame) -> tuple[str, str, str]:
@@ -55,13 +69,15 @@ def verdict(frame: Frame) -> tuple[str, str, str]:
     """
     report, output = frame.report, frame.report.outputs[frame.output]
     word = output.verdict if output.findings or frame.complete else ""
+    if frame.steps:
+        return word, naming_controls(output.sentence), step_findings(frame.steps, frame.steps.main_step)
     if len(report.outputs) == 1:
         return word, naming_controls(output.sentence), advice(output)
     if frame.experiment and (output.fault or not report.fault):
         return word, output.sentence, advice(output)
     summary = report.headline.partition(": ")[2]
     named = summary.endswith(f" {frame.output}.")
-    shown = output.sentence if named else f"{frame.output} · {output.headline}"
+    shown = output.sentence if named else f"{output_title(frame.output)} · {output.headline}"
     return word and report.verdict, summary[:1].upper() + summary[1:], naming_controls(shown)
 
 

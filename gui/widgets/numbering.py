@@ -9,6 +9,10 @@ from ulpscope.gpu.text import brief
 _LARGEST_DECADE = 300
 
 
+def decade_label(decade: int) -> str:
+    return brief(10.0**decade) if -3 < decade < 5 else f"1e{decade}"
+
+
 def round_numbers(low: float, high: float, most: int) -> list[tuple[float, str]]:
     """Multiples of 1, 2 or 5 times a power of ten, about `most` of them, with enough digits to tell them apart."""
     if not 1e-305 < (least := (high - low) / most / 1.4) < 1e305:
@@ -58,7 +62,7 @@ class Numbering:
             first, last = math.ceil(math.log10(low or 1)), math.floor(math.log10(high))
             every = math.ceil((last - first + 1) / most)
             decades = [decade for decade in range(first, last + 1) if decade % every == 0]
-            numbers = [(10.0**decade, brief(10.0**decade) if -3 < decade < 5 else f"1e{decade}") for decade in decades]
+            numbers = [(10.0**decade, decade_label(decade)) for decade in decades]
         else:
             numbers = round_numbers(low, high, most)
             numbers = numbers if len(numbers) > 1 else round_numbers(low, high, 2 * most)  # one gives no scale

@@ -117,7 +117,9 @@ def test_tab_reaches_every_control_and_enter_presses_a_button(open_window):
 def open_script(open_window, path, **settings):
     path.write_text(SCRIPT)
     given = {name: f"{path}:{name}" for name in ("formula", "inputs")}
-    return open_window(subject=make_user_request([f"{path}:kernel"], runs=1, settings=settings, **given))
+    user = open_window(runs=1, loops=1)
+    user.window.controller.start(make_user_request([f"{path}:kernel"], runs=1, settings=settings, **given))
+    return user
 
 
 def shown_parameters(user):

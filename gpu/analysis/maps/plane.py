@@ -29,6 +29,15 @@ def _usual_axes(shape: tuple[int, ...]) -> tuple[int, int]:
     return first, second
 
 
+def axes_across(region: Region, shape: tuple[int, ...], shown: tuple[int, int]) -> tuple[int, int] | None:
+    """Other axes, on which the region's edge can be seen, if it covers the whole of a slice along those shown."""
+    cut = [axis for axis, (side, along) in enumerate(zip(shape, region, strict=False)) if len(range(side)[slice(*along)]) < side]
+    if not cut or set(cut) & set(shown):
+        return None
+    first, second = sorted(sorted(range(len(shape)), key=lambda axis: (axis in cut, shape[axis]))[-2:])
+    return first, second
+
+
 def _mosaic(rows: int, columns: int, lengths: list[int]) -> Mosaic:
     """Of a screen's shape and with few places empty. Where that allows, the last further axis runs across."""
     count, aspect = math.prod(lengths), min(max(columns / rows, 0.5), 2)

@@ -63,13 +63,18 @@ def _filled(text: str, cause: Cause, number: int, evidence: Evidence, counts: Co
     return _agree(text, number).format(n=counts.share(number), detail=detail, steady=steady, flag=evidence.flag)
 
 
+def _advised(advice: str, counts: Counts) -> str:
+    """A formula cannot judge a print-out."""
+    return advice.replace("A formula (", "For arrays that are saved, not printed, a formula (") if counts.printed else advice
+
+
 def _seen(pattern: Diagnosis, counts: Counts) -> str:
     return pattern.seen.replace(REFERENCE, "exact sum") if counts.basis == EXACT_ANSWER else pattern.seen
 
 
 def _fact(pattern: Diagnosis, counts: Counts) -> Finding:
     kind, strength = ("unexplained", "consistent") if pattern.kind == "one-sided" else (pattern.kind, pattern.strength)
-    advice = pattern.advice + _PATTERN_ADVICE * (counts.basis != EXACT_ANSWER)
+    advice = _advised(pattern.advice + _PATTERN_ADVICE * (counts.basis != EXACT_ANSWER), counts)
     return Finding(
         kind, strength, pattern.elements, f"{_sentence(_seen(pattern, counts))} {advice}", advice, pattern.region
     )
@@ -101,7 +106,7 @@ def describe(evidence: Evidence, counts: Counts) -> tuple[str, bool | None, tupl
     findings = []
     for cause, number in by_cause.items():
         words = cause.value
-        seen, advice = (_filled(text, cause, number, evidence, counts) for text in (words.seen, words.advice))
+        seen, advice = (_filled(text, cause, number, evidence, counts) for text in (words.seen, _advised(words.advice, counts)))
         findings.append(Finding(words.kind, words.strength, number, f"{_sentence(seen)} {advice}", advice))
 
     top = next((cause for cause in by_cause if cause is not Cause.NON_FINITE or not counts.basis), None)
@@ -115,6 +120,9 @@ def describe(evidence: Evidence, counts: Counts) -> tuple[str, bool | None, tupl
         rounding = top.value.kind in ("order-rounding", "rounding") and top.value.strength == "shown"
         sentence = _filled(top.value.headline, top, counts.wrong if rounding else by_cause[top], evidence, counts) + "."
         findings += facts
+    not_finite = f"{counts.non_finite:,} {_agree('(is|are)', counts.non_finite)} NaN or infinite"
+    if counts.non_finite and (top is Cause.IMPOSSIBLE or (not counts.basis and top is not Cause.NON_FINITE)):
+        sentence = f"{sentence[:-1]}; {not_finite}."
     decidable = counts.basis == EXACT_ANSWER and not counts.printed
     fault = combine_faults(cause.value.fault for cause in by_cause)
     return sentence, fault if decidable or fault else None, tuple(findings)

@@ -10,6 +10,7 @@ from msgspec import Meta
 from ulpscope.gpu.analysis.verdict.findings import Evidence, Finding, describe, repeats
 from ulpscope.gpu.analysis.verdict.stats import FORMULA, REFERENCE, Counts
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.formats import FORMATS
 from ulpscope.gpu.parameters import Count, Positive, Small
 from ulpscope.gpu.text import brief, brief_above, counted, one_line
 
@@ -19,6 +20,11 @@ REQUIREMENTS = ("repeatable", "correct", "no-fault")
 VERDICTS = {True: "yes, no correct execution explains this", False: "no", None: "cannot tell"}
 BUG, CANNOT_TELL, ROUNDING, EXACT = WORST_FIRST = "Bug", "Cannot tell", "Rounding", "Exact"
 _EQUAL_KINDS = {"exact", "signed-zero", "non-finite"}  # all that is found in an output that equals its reference
+
+
+def output_title(name: str) -> str:
+    """The members of a tuple have only numbers, which would read as figures."""
+    return f"output {name}" if name[:1].isdigit() else name
 
 
 @dataclass(frozen=True)
@@ -125,7 +131,10 @@ class OutputReport:
         if self.wrong:
             right = f"no, {self.wrong:,} wrong, from element {self.first_wrong}"
             if self.max_abs_error and self.max_ulps:
-                right += f"; worst error {brief(self.max_abs_error)}, worst {brief(self.max_ulps)} ULP"
+                right += f"; worst error {brief(self.max_abs_error)}"
+                # More ULPs than the format has values come from a true value at or near 0, and say nothing.
+                if self.max_ulps < 2.0 ** FORMATS.get(self.dtype, FORMATS["float64"]).bits:
+                    right += f", worst {brief(self.max_ulps)} ULP"
         right += " (going by the reference)" * (self.basis == REFERENCE)
         if self.basis == FORMULA and not self.wrong:
             right = {
@@ -265,8 +274,8 @@ class Report(Origin):
         else:
             one, many = "is not shown to be right", "are not shown to be right"
         if len(chosen) == len(outputs):
-            return f"{self.verdict}: all {len(outputs):,} outputs {many}."
-        name = next(name for name, output in self.outputs.items() if output is chosen[0])
+            return f"{self.verdict}: {'both' if len(outputs) == 2 else f'all {len(outputs):,}'} outputs {many}."
+        name = output_title(next(name for name, output in self.outputs.items() if output is chosen[0]))
         said = f"{one}: {name}" if len(chosen) == 1 else f"{many}, first {name}"
         return f"{self.verdict}: {len(chosen):,} of {len(outputs):,} outputs {said}."
 
@@ -282,10 +291,10 @@ class Report(Origin):
             raise InputError(f"Unknown requirement {requirement!r}.", REQUIREMENTS)
         for name, output in self.outputs.items():
             if requirement == "repeatable" and not output.repeatable:
-                return one_line(f"{name}: {repeats(output.runs, output.varying, output.printed)}")
+                return one_line(f"{output_title(name)}: {repeats(output.runs, output.varying, output.printed)}")
             met = {"correct": output.correct, "no-fault": output.fault is False}
             if not met.get(requirement, True):
-                return one_line(f"{name}: {output.headline}")
+                return one_line(f"{output_title(name)}: {output.headline}")
         return None
 
     def require(self, *requirements: str) -> None:
@@ -301,7 +310,7 @@ class Report(Origin):
     def __str__(self) -> str:
         lines = [*[self.headline] * (len(self.outputs) > 1), *self.heading(), *self.notes]
         for name, output in self.outputs.items():
-            lines += ["", f"{name} ({output.layout})", *(f"  {line}" for line in output.lines())]
+            lines += ["", f"{output_title(name)} ({output.layout})", *(f"  {line}" for line in output.lines())]
         return "\n".join(map(one_line, [*lines, "", f"Fault: {VERDICTS[self.fault]}"]))
 
 

@@ -24,8 +24,8 @@ from ulpscope.gpu.analysis.maps.layers import (
 from ulpscope.gpu.analysis.maps.plane import Plane
 from ulpscope.gpu.analysis.maps.view import Span
 from ulpscope.gpu.analysis.verdict.compaction import SlotsOutput
-from ulpscope.gpu.analysis.verdict.output import Output
-from ulpscope.gpu.analysis.verdict.report import Report
+from ulpscope.gpu.analysis.verdict.output import HostOutput, Output
+from ulpscope.gpu.analysis.verdict.report import OutputReport, Report
 from ulpscope.gpu.app.engine.messages import Curve, Frame, Series, Start, View
 from ulpscope.gpu.backends.on_device.host_maps import draw_on_gpu
 from ulpscope.gpu.checks.base import Check
@@ -115,6 +115,15 @@ def _other_extent(output: Output, choice: Choice, mode: str, before: Heatmap | N
     return None
 
 
+def _worst_run(output: Output, found: OutputReport) -> int | None:
+    """Of a faulty output that varies: the kept run in which its worst element is furthest off."""
+    if not (found.fault and found.varying and isinstance(output, HostOutput)) or (at := found.worst_wrong) is None:
+        return None
+    runs = output.stats.kept.items()
+    errors = {number: abs(float(run.values[at]) - float(run.expected.rounded[at])) for number, run in runs if run.expected}
+    return max(errors, key=lambda number: math.inf if math.isnan(errors[number]) else errors[number], default=None)
+
+
 def _continues(before: Frame, start: Start, output: Output) -> bool:
     earlier = before.report.outputs[before.output]
     alike = (before.output, earlier.dtype, earlier.basis) == (output.name, output.format.name, output.basis)
@@ -145,6 +154,12 @@ def make_frame(
     plane, choice = Plane(output.shape, view, used), _choice(output, view)
     same_steps = bool(check.saved.steps and before and before.number == start.number)
     before = before if before and _continues(before, start, output) else None
+    judged = report.outputs[output.name]
+    earlier_worst = before.report.outputs[before.output].worst_wrong if before and before.number == start.number else None
+    if before and before.worst_run and earlier_worst == judged.worst_wrong:
+        worst_run: int | None = before.worst_run
+    else:
+        worst_run = _worst_run(output, judged) if complete and not isinstance(start.request, WorkloadRequest) else None
     maps, series = [], []
     for number, (panel, wanted) in enumerate(zip(panels(output, choice), view.modes, strict=True)):
         mode = wanted if wanted in panel else next(iter(panel))
@@ -165,6 +180,7 @@ def make_frame(
         same_steps=same_steps,
         runs=check.runs,
         run=choice.number,
+        worst_run=worst_run,
         partial_loops=partial_loops,
         complete=complete,
         has_terms=bool(sums),

@@ -147,6 +147,7 @@ class Frame(Tagged, frozen=True, eq=False):
     steps: TraceReport | None = None  # of a traced PyTorch function
     same_steps: bool = False  # they are left out, since only a request's first frame carries them
     has_writers: bool = False  # the output in view was watched
+    worst_run: Positive | None = None  # of the user's output, if that is faulty and varies
 
     @property
     def experiment(self) -> Experiment | None:

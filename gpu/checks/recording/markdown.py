@@ -26,7 +26,12 @@ def _name(text: str) -> str:
 def _prose(text: str) -> str:
     """A word that could be taken for markup or a link is set as a name."""
     risky = re.compile(r"[\\`*_\[\]<>&~@#$|]|://|www\.|:\w+:")
-    words = [_name(word) if risky.search(word) else word for word in _flowed(text).split(" ")]
+
+    def safe(word: str) -> str:
+        name = bare if risky.search(bare := word.rstrip(".,:;")) else word
+        return _name(name) + word[len(name) :] if risky.search(word) else word
+
+    words = map(safe, _flowed(text).split(" "))
     return re.sub(r"^(\d*)([-+=.)])(?!\d)", r"\1\\\2", " ".join(words))
 
 

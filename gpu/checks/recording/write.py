@@ -195,7 +195,9 @@ def _options(launch: KernelLaunch) -> tuple[str, ...]:
 
 
 def environment(report: Report, launch: KernelLaunch | None) -> dict[str, str]:
-    facts = {"date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", "device": report.device}
+    facts = {"date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"}
+    if report.backend == "cuda" or not report.subject:  # where the user's own results were made is not known
+        facts["device"] = report.device
     if report.backend == "cuda":
         from ulpscope.gpu.backends.nvrtc import OPTIONS, nvrtc_version
 

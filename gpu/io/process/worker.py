@@ -19,7 +19,9 @@ import types
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import spec_from_file_location
 from io import BufferedReader
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any, BinaryIO, NoReturn
 
@@ -174,6 +176,12 @@ class Worker:
         sys.path.insert(0, str(file.parent))
         module = types.ModuleType(file.stem if file.stem not in sys.modules else f"{file.stem}_script")
         module.__file__ = str(file)
+        if packages := list(takewhile(lambda folder: (folder / "__init__.py").is_file(), file.parents)):
+            sys.path.insert(1, str(packages[-1].parent))  # as pytest does
+            module.__package__ = ".".join(folder.name for folder in reversed(packages))
+            module.__spec__ = spec_from_file_location(f"{module.__package__}.{file.stem}", file)
+        with contextlib.suppress(OSError):  # the working folder may be gone
+            sys.path.append(str(Path.cwd()))  # last, so that it hides nothing
         sys.modules[module.__name__] = module
         exec(compile(file.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
         return module
@@ -182,7 +190,9 @@ class Worker:
         """The function that FILE.py:NAME names."""
         path, _, name = target.rpartition(":")
         module = self.script(path)
-        function: object = getattr(module, name, None)
+        function: object = module
+        for part in name.split("."):
+            function = getattr(function, part, None)
         if not callable(function):
             own = [key for key, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__]
             raise InputError(f"{path} has no function {name!r}. It defines: {', '.join(own) or 'none'}.")
