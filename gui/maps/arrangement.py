@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, pairwise, repeat
 from typing import Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from PySide6.QtCore import QPointF, QRectF, QSizeF
 
 _SIDE_SHARE = {1: 0.28, 2: 0.25, 3: 0.22}  # of the width, by the number of small maps
 _TITLE_ROOM = 1.75  # times the least width of a small map, at which its title is whole
+_LEGIBLE_WORTH = 1.7  # times the area: what it is worth that the small maps have that room
 _LARGEST_SMALL = 0.72  # of the large map's side
 
 
@@ -20,6 +21,9 @@ class Sizing:
     extra_width: float  # for its title, key and rulers
     extra_height: float
     aspect: float | None  # width over height of the cells; None if they stretch
+
+    def stretched(self, wanted: bool) -> "Sizing":
+        return replace(self, aspect=None) if wanted else self
 
     def cells(self, room: QSizeF) -> QSizeF:
         width, height = max(room.width() - self.extra_width, 1), max(room.height() - self.extra_height, 1)
@@ -105,9 +109,10 @@ def large_and_small(room: QRectF, others: int, large: Sizing, small: Sizing, gap
         fits = cells.width() >= least and cells.height() >= least / 2
         return [room.adjusted(0, 0, -side - gap, 0), *rest] if fits else [room]
 
-    def merit(plan: _Plan) -> tuple[bool, float]:
+    def merit(plan: _Plan) -> float:
         first, *rest = plan.widths
-        return rest[-1] >= max(_TITLE_ROOM * least, first / 5), 1.2 * first**2 + sum(width**2 for width in rest)
+        legible = rest[-1] >= max(_TITLE_ROOM * least, first / 5)
+        return (1.2 * first**2 + sum(width**2 for width in rest)) * (_LEGIBLE_WORTH if legible else 1)
 
     narrowest = max(least, least / 2 * large.aspect)
     plans = [plan for plan in _plans(room, others, large, small, gap) if plan.widths[-1] >= narrowest]

@@ -20,7 +20,7 @@ from ulpscope.gui.maps.map_controls import ModeControls
 from ulpscope.gui.maps.map_panel import MapPanel
 from ulpscope.gui.maps.options import MapOptions, tile_sizes
 from ulpscope.gui.maps.placement import EVERY_MAP as EVERY_MAP
-from ulpscope.gui.maps.placement import RESULT, Placement, Places
+from ulpscope.gui.maps.placement import MAPS_SHARE, RESULT, Placement, Places
 from ulpscope.gui.widgets.basic import Card
 from ulpscope.gui.widgets.theme import THEME, follow_theme, px
 
@@ -101,12 +101,22 @@ class MapGrid(Card):
             return
         placement, modes = self._placement, [(shown.mode, shown.scale.kind) for shown in frame.maps]
         state = (self.size(), placement.shown(), placement.has_large, placement.all_small, self.panels[0].bare)
-        if (arranged := (state, modes, self._notes, self.stand_in, THEME.scale)) != self._arranged:
-            self._arranged, self._places = arranged, placement.places(self.size(), self.panels)
+        if (arranged := (state, modes, self._notes, self.stand_in, THEME.scale, frame.view.square)) != self._arranged:
+            self.options.stretched = stretched = self._should_stretch(frame)
+            for panel in self.panels:
+                panel.stretched = stretched
+            self._arranged, self._places = arranged, placement.places(self.size(), self.panels, stretched)
             self._place_panels(frame)
             self._apply_zoom()
         elif not frame.view.sizes:  # a saved view has taken the place of ours
             self._apply_zoom()
+
+    def _should_stretch(self, frame: Frame) -> bool:
+        """An array that only has a picture's shape gives up square cells where they cost the maps their share."""
+        if not (self._notes and self._notes.square) or frame.view.square or frame.experiment:
+            return False
+        wanted = MAPS_SHARE * self.window().width() * self.window().height() / self._notes.filled
+        return self._placement.should_stretch(self.size(), self.panels, wanted)
 
     def _place_panels(self, frame: Frame) -> None:
         for number, panel in enumerate(self.panels):
@@ -177,8 +187,7 @@ class MapGrid(Card):
         if not self._notes:
             return 0
         if (asked := (size, self._arranged)) != self._area[0]:  # every frame asks
-            places = self._placement.places(size, self.panels).items()
-            self._area = asked, sum(self.panels[n].sizing(small).area(rect) for n, (rect, small) in places)
+            self._area = asked, self._placement.area(size, self.panels)
         return int(self._notes.filled * self._area[1])
 
     def drawn_area(self) -> int:
@@ -289,7 +298,8 @@ class MapGrid(Card):
     def _apply_zoom(self) -> None:
         if not (notes := self._notes):
             return
-        self._zoom = self._zoom and zoom.within(self._zoom, self._plane_size, notes.square)
+        square = notes.square and not self.panels[RESULT].stretched
+        self._zoom = self._zoom and zoom.within(self._zoom, self._plane_size, square)
         for panel in self.panels:
             panel.heatmap.show_region(self.region)
         seen, sizes = self.region.adjusted(1e-6, 1e-6, -1e-6, -1e-6), tuple(map(self._pixels, EVERY_MAP))

@@ -31,6 +31,7 @@ class MapPanel(QWidget):
         self.profiles = [Profile(self.heatmap, across) for across in (False, True)]
         self.bare = False  # without controls
         self.small = False
+        self.stretched = False  # although its cells would be square, given the room
         self.aligned = False  # it leaves room for profiles that it has not, to be the size of its neighbours
         self._controls = row(self.title, self.mode, None, spacing=8)
         self._header = holding(self._controls)
@@ -84,12 +85,12 @@ class MapPanel(QWidget):
             return
         self.title.setText(shown.title + f": {shown.mode}" * (self.bare and shown.mode in _NEEDS_SAYING))
         about = (self.heatmap.notes, shown.mode, shown.modes, shown.scale.kind, len(shown.title))
-        if (placed := (self.size(), self.small, self.bare, self.aligned, THEME.scale, about)) == self._placed:
+        if (placed := (self.size(), self.small, self.bare, self.aligned, self.stretched, THEME.scale, about)) == self._placed:
             return
         self._placed, controls = placed, not (self.bare or self.small)
         set_role(self.title, "small-title" if self.small else "title")
         self.mode.setVisible(controls and len(shown.modes) > 1)
-        sizing, wanted = self.sizing(self.small), self._header.sizeHint().width() * controls
+        sizing, wanted = self.sizing(self.small).stretched(self.stretched), self._header.sizeHint().width() * controls
         outer, inner = self._margins(self.small)
         content = QRectF(0, 0, 1, 1)
         content.setSize(sizing.cells(QSizeF(self.size())) + QSizeF(sizing.extra_width, sizing.extra_height))

@@ -22,7 +22,7 @@ class MapOptions(QPushButton):
         explained(self, "Map options", "Tile lines (K), the wrap width, square cells, and the grid of maps (G).")
         self.setStyleSheet("QPushButton { padding: 3px 9px; } QPushButton::menu-indicator { width: 0; }")
         self.notes: Annotations | None = None
-        self.grid = False
+        self.grid = self.stretched = False
         self.setMenu(menu := QMenu(self))
         menu.aboutToShow.connect(self.fill)
 
@@ -42,7 +42,8 @@ class MapOptions(QPushButton):
             return partial(self.view_requested.emit, changes)
 
         offer("Grid of maps", self.grid, self.grid_toggled.emit)
-        offer("Square cells", notes.square, request(square=not notes.square))
+        square = notes.square and not self.stretched
+        offer("Square cells", square, request(square=not square))
         menu.addSeparator()
         offer("No tile lines", not notes.tiles, request(tiles=None))
         for size in tile_sizes(notes):

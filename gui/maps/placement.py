@@ -15,6 +15,7 @@ from ulpscope.gui.widgets.theme import px
 EVERY_MAP = tuple(range(PANELS))
 RESULT, ERROR, SPREAD = range(3)
 _MARGIN, _GAP, _SMALLEST_SMALL, _SMALLEST_RULED = 6, 10, 84, 110  # pixels
+MAPS_SHARE = 0.34  # of the window
 Places = dict[int, tuple[QRectF, bool]]  # by map: its panel, and whether that is a small one
 
 
@@ -72,12 +73,22 @@ class Placement:
     def has_large(self) -> bool:
         return self.only == EVERY_MAP and not (self.grid or self.all_small)
 
-    def places(self, size: QSize, panels: Sequence[MapPanel]) -> Places:
+    def area(self, size: QSize, panels: Sequence[MapPanel], stretched: bool = False) -> float:
+        """In pixels, of the planes."""
+        places = self.places(size, panels, stretched).items()
+        return sum(panels[number].sizing(small).stretched(stretched).area(rect) for number, (rect, small) in places)
+
+    def should_stretch(self, size: QSize, panels: Sequence[MapPanel], wanted: float) -> bool:
+        """Whether square cells fall short of that area, where stretched ones come near it or cover twice as much."""
+        square = self.area(size, panels)
+        return square < wanted and self.area(size, panels, True) >= max(min(0.9 * wanted, 2 * square), square)
+
+    def places(self, size: QSize, panels: Sequence[MapPanel], stretched: bool = False) -> Places:
         room = QRectF(0, 0, size.width(), size.height()).adjusted(_MARGIN, _MARGIN, -_MARGIN, -_MARGIN)
         shown, gap = self.shown(), px(_GAP)
         for panel in panels:
             panel.aligned = not self.has_large and any(panels[number].profiled for number in shown)
-        large, small = (panels[shown[0]].sizing(is_small) for is_small in (False, True))
+        large, small = (panels[shown[0]].sizing(is_small).stretched(stretched) for is_small in (False, True))
         if self.has_large:
             rects = large_and_small(room, len(shown) - 1, large, small, gap, px(_SMALLEST_SMALL))
             return {number: (rect, number != shown[0]) for number, rect in zip(shown, rects, strict=False)}

@@ -6,13 +6,13 @@ from PySide6.QtWidgets import QSplitter, QWidget
 
 from ulpscope.gpu.app.tour.script import Focus
 from ulpscope.gui.maps.map_grid import EVERY_MAP, MapGrid
+from ulpscope.gui.maps.placement import MAPS_SHARE
 from ulpscope.gui.panels.drawer import Drawer, Page
 from ulpscope.gui.widgets.basic import FoldButton, column, holding, row
 from ulpscope.gui.widgets.theme import px
 
 PLOT_HEIGHT = 176
 _GAP, _SMALL_MAPS, _LARGE_PAGE, _WIDEST = 6, 236, 680, 1 << 20  # pixels
-_MAPS_SHARE = 0.34  # of the window. A plot opens unasked only if it leaves them this much
 
 
 class Arrangement(QWidget):
@@ -48,11 +48,12 @@ class Arrangement(QWidget):
         self.arrange()
 
     def _has_room_for_plot(self) -> bool:
+        """A plot opens unasked only if it leaves the maps their share."""
         if self._maps.stand_in:
             return True
         taken = (self._drawer.low.height() + _GAP) * self._drawer.low.isVisible()
         left = self._maps.size() + QSize(0, taken - self.plot_height - _GAP)
-        return self._maps.area_in(left) >= _MAPS_SHARE * self.window().width() * self.window().height()
+        return self._maps.area_in(left) >= MAPS_SHARE * self.window().width() * self.window().height()
 
     def _open_page(self) -> Page | None:
         drawer = self._drawer

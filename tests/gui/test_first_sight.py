@@ -55,6 +55,9 @@ def test_the_maps_take_a_third_for_every_workload(open_window):
 def test_the_maps_take_a_third_for_the_users_arrays(open_window, tmp_path):
     user, rng = open_window(runs=1, loops=1), np.random.default_rng(0)
     cases = [((64, 1000), 1, False), ((64, 1000), 3, True), ((5000,), 2, False), ((3, 4000), 1, True)]
+    pictures = [(32, 32, 3), (2, 32, 32, 4), (64, 16, 3), (16, 400, 3), (5, 32, 32, 2)]  # the second is 4 x 2 slices
+    cases += [(shape, 1, True) for shape in pictures]
+    cases += [((32, 32, 3), 1, False), ((32, 32, 4), 3, True), ((12, 12, 32, 32), 3, True), ((7, 64, 64), 3, True)]
     for number, (shape, runs, judged) in enumerate([*cases, ((2, 8, 24, 16), 1, True), ((7,), 1, True)]):
         truth, paths = rng.normal(size=shape), [str(tmp_path / f"{number}-{run}.npy") for run in range(runs + 1)]
         for path in paths:
@@ -117,3 +120,15 @@ def test_a_line_with_no_room_loses_whole_parts(qtbot, themed):
 )
 def test_messages_name_controls(said, shown):
     assert naming_controls(said) == shown
+
+
+def test_a_picture_keeps_square_cells_where_there_is_room_or_it_is_asked_to(open_window, tmp_path):
+    for name in ("run", "truth"):
+        np.save(tmp_path / f"{name}.npy", np.random.default_rng(len(name)).random((2, 32, 32, 4)))
+    user = open_window(subject=make_user_request([str(tmp_path / "run.npy")], reference=str(tmp_path / "truth.npy")))
+    for size, asked, square in ((SIZES[1], None, True), (SIZES[0], None, False), (SIZES[0], True, True)):
+        user.window.resize(*size)
+        user.window.results.look({"square": asked})
+        user.settle()
+        width, height = user.window.results.maps.first_heatmap.cell_pixels
+        assert (width == pytest.approx(height, rel=0.02)) == square

@@ -45,12 +45,13 @@ def _mosaic(rows: int, columns: int, lengths: list[int]) -> Mosaic:
     def cost(across: int) -> float:
         down = -(-count // across)
         shape = abs(math.log(aspect * across / down / _MOSAIC_ASPECT))
-        return shape + 8 * (1 - count / (across * down)) - 0.7 * (len(lengths) > 1 and across == lengths[-1])
+        by_axis = len(lengths) > 1 and across == lengths[-1] and shape < 1
+        return shape + 14 * (1 - count / (across * down)) - 0.7 * by_axis
 
     across = min(range(1, count + 1), key=cost)
     down = -(-count // across)
-    row_gap = max(round(rows * down / (34 if down <= 5 else 110)), 1)  # the wider holds a line of type
-    column_gap = max(round(columns * across / 110), 1)
+    row_gap = max(round(rows * down / (34 if down <= 5 else 170)), 1)  # the wider holds a line of type
+    column_gap = max(round(columns * across / (110 if across <= 5 else 220)), 1)
     return Mosaic(across, rows, columns, rows + row_gap, columns + column_gap)
 
 
