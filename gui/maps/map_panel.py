@@ -85,7 +85,9 @@ class MapPanel(QWidget):
             return
         self.title.setText(shown.title + f": {shown.mode}" * (self.bare and shown.mode in _NEEDS_SAYING))
         about = (self.heatmap.notes, shown.mode, shown.modes, shown.scale.kind, len(shown.title))
-        if (placed := (self.size(), self.small, self.bare, self.aligned, self.stretched, THEME.scale, about)) == self._placed:
+        if (
+            placed := (self.size(), self.small, self.bare, self.aligned, self.stretched, THEME.scale, about)
+        ) == self._placed:
             return
         self._placed, controls = placed, not (self.bare or self.small)
         set_role(self.title, "small-title" if self.small else "title")

@@ -32,7 +32,9 @@ def _height(ulps: Array | float) -> Array:
 def _only_observed(curve: Curve) -> bool:
     """Whether the first loss is one of the runs themselves, where the scan that the line shows had none."""
     found, so_far = curve.threshold, curve.ulps[curve.loops <= curve.total_loops]
-    return found.first_loss_loops == curve.total_loops and so_far.size > 0 and bool(so_far.max() <= found.tolerance_ulps)
+    return (
+        found.first_loss_loops == curve.total_loops and so_far.size > 0 and bool(so_far.max() <= found.tolerance_ulps)
+    )
 
 
 class CurvePlot(QWidget):

@@ -49,7 +49,7 @@ def _numbering(low: float, high: float) -> Numbering:
     )
 
 
-def _decades(least: float, most: float) -> range:
+def decades_for(least: float, most: float) -> range:
     """Evenly spaced, from one place below the least, which stands for 0, to above the most."""
     first, last = math.floor(math.log10(least)), math.floor(math.log10(most)) + 1
     every = (last - first) // 9 + 1
@@ -199,7 +199,7 @@ class SweepView(QWidget):
         along = _numbering(*map(float, values[[0, -1]])) if points else Numbering.linear()
         self._places = x = np.array([along.position(value) for value in values])
         known = [*sizes[(sizes > 0) & np.isfinite(sizes)], *[limit] * (0 < limit < math.inf)] or [1]
-        bottom, *between, top = _decades(min(known), max(known))
+        bottom, *between, top = decades_for(min(known), max(known))
         # Zero lies on the bottom line, and what is not finite, or could not be run, on the top one.
         y = np.where(np.isfinite(sizes), np.log10(np.maximum(np.nan_to_num(sizes), max(10.0**bottom, 5e-324))), top)
         colours = [

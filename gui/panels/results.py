@@ -10,8 +10,8 @@ from PySide6.QtWidgets import QSizePolicy, QStackedWidget
 
 from ulpscope.gpu.analysis.maps.history import Steps, Traced
 from ulpscope.gpu.analysis.maps.layers import ABSOLUTE, MISSING_ADDS, OVER_ALLOWANCE
-from ulpscope.gpu.analysis.maps.writes import WritePage
 from ulpscope.gpu.analysis.maps.plane import axes_across
+from ulpscope.gpu.analysis.maps.writes import WritePage
 from ulpscope.gpu.analysis.verdict.findings import Finding
 from ulpscope.gpu.app.engine.messages import Frame, ReadElement, ReadWrites, RecordHistory, Seek, ToWindow, View
 from ulpscope.gpu.app.tour.script import Focus

@@ -108,7 +108,7 @@ class TraceView(QWidget):
                 if stays
                 else "Opening… "
             )
-        said = "" if number == report.main_step else step_findings(report, number)  # the banner has those
+        said = step_findings(report, number)
         self.caption.setText(one_line(f"{remark}Step {number}: {step.place}. {step.figures}. {said}"))
         self.save.setEnabled(number == opened and not frame.report.recorded)
         if number != self._marked:

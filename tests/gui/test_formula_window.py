@@ -1,5 +1,7 @@
 """The user's own work against a formula: drop targets, parameters, their sweep, many outputs, and the keyboard."""
 
+import re
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
@@ -8,7 +10,7 @@ from PySide6.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QSlider, QT
 import lab
 from driver import drop
 from ulpscope.gpu.checks.validate import make_user_request
-from ulpscope.gui.panels.parameter_sweep import first_failure
+from ulpscope.gui.panels.parameter_sweep import decades_for, first_failure
 from ulpscope.gui.widgets.plot import Plot
 
 Key = Qt.Key
@@ -143,3 +145,63 @@ def test_a_bad_setting_can_be_mended_in_the_window(open_window, tmp_path, settin
     user.until(lambda: user.problem)
     user.type(user.window.sidebar.user.parameters.fields["terms"], "20")
     assert user.settle().request.settings == (("terms", "20"),) and not user.problem
+
+
+def test_the_source_is_numbered_and_shown_once_and_the_evidence_has_the_headlines_figure(open_window, tmp_path):
+    user = open_script(open_window, tmp_path / "case.py")
+    user.settle()
+    user.press(Key.Key_E)
+    user.window.presenter.show_page("source")
+    user.settle()
+    first, second = user.window.results.source.listings
+    assert first.title.text() == "case.py:kernel and formula" and not second.isVisible()
+    assert [number for number, _ in first.text.lines_in_view()][-1] == len(SCRIPT.splitlines())
+    figure = re.search(r"an error of (\S+) in all", user.headline)[1]
+    assert f"an error under {figure} in all elements would pass" in [
+        it.text() for it in user.window.banner.evidence.texts
+    ]
+
+
+@pytest.mark.parametrize(("least", "most"), [(1, 1), (2e5, 3e42), (5e-324, 1e308)])
+def test_a_sweeps_decades_are_evenly_spaced_around_its_errors(least, most):
+    zero, *decades = decades_for(least, most)
+    assert 2 <= len(decades) <= 10 and len(set(np.diff([zero, *decades]))) == 1
+    assert decades[0] <= np.log10(least) <= np.log10(most) < decades[-1]
+
+
+def test_a_dropped_run_is_judged_as_the_one_before(open_window, tmp_path):
+    (tmp_path / "case.py").write_text(SCRIPT)
+    x = np.random.default_rng(0).uniform(1, 2, (200, 48)).astype(np.float32)
+    for name, array in {"bad": x[:, :40].sum(1), "good": x.sum(1), "x": x}.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    user = open_window(runs=1, loops=1)
+    for target, name in (("run", "bad.npy"), ("formula", "case.py")):
+        drop(user.window, target, tmp_path / name)
+        user.settle()
+    assert user.headline.startswith("Bug")
+    drop(user.window, "run", tmp_path / "good.npy")
+    assert user.settle().report.fault is False
+    user.window.opener.open_as("inputs", [str(tmp_path / "x.npy"), str(tmp_path / "good.npy")])
+    assert "def inputs():" in user.problem
+
+
+def test_a_varying_fault_opens_on_the_run_that_the_verdict_describes(open_window, tmp_path):
+    (tmp_path / "f.py").write_text("formula = lambda x: 2 * x")
+    np.save(tmp_path / "x.npy", x := np.random.default_rng(0).uniform(1, 2, 300).astype(np.float32))
+    for run, error in enumerate((0.1, 0.9, 0.2, 0.1)):
+        np.save(tmp_path / f"run{run}.npy", 2 * x + np.float32(error) * (np.arange(300) == 70 * run + 5))
+    given = {"formula": f"{tmp_path}/f.py:formula", "inputs": f"{tmp_path}/x.npy"}
+    user = open_window(subject=make_user_request([f"{tmp_path}/run*.npy"], **given))
+    user.until(lambda: user.settle().run == 2)
+    assert "75" in user.headline and user.settle().pinned.element == 75
+    user.window.results.show_run(4)
+    assert user.settle().run == 4
+
+
+def test_a_fault_along_an_axis_of_many_slices_opens_across_that_axis(open_window, tmp_path):
+    (tmp_path / "f.py").write_text("formula = lambda x: 2 * x")
+    np.save(tmp_path / "x.npy", x := np.random.default_rng(0).uniform(1, 2, (4, 64, 5, 5)).astype(np.float32))
+    np.save(tmp_path / "run.npy", 2 * x * (np.arange(64) < 48)[:, None, None])
+    given = {"formula": f"{tmp_path}/f.py:formula", "inputs": f"{tmp_path}/x.npy"}
+    user = open_window(subject=make_user_request([f"{tmp_path}/run.npy"], **given))
+    user.until(lambda: 1 in user.settle().axes)

@@ -204,3 +204,12 @@ def test_a_change_of_theme_keeps_the_hue_of_each_value(kind):
         if min(np.ptp(colours, axis=1)) > 0.1:  # grey has no hue
             dark, light = (colorsys.rgb_to_hsv(*colour)[0] for colour in colours)
             assert abs((dark - light + 0.5) % 1 - 0.5) < 0.08
+
+
+def test_a_wrong_cell_shows_its_value_where_only_an_exponent_fits(maps_of):
+    truth = np.ones((12, 14))
+    result = truth.astype(np.float32)
+    result[5, 6] -= 345_678
+    heatmap = maps_of(result, reference=truth).heatmap(ERROR)
+    cell = heatmap.to_pixels().mapRect(QRectF(6, 5, 1, 1)).adjusted(4, 4, -4, -4).toRect()
+    assert cell.width() < 40 and len(set(np.frombuffer(heatmap.grab(cell).toImage().constBits(), np.uint32))) > 2

@@ -9,6 +9,7 @@ from PySide6.QtCore import QPointF, Qt
 
 import lab
 from driver import LEFT
+from ulpscope.gpu.checks.trace.report import percent
 from ulpscope.gpu.request import RecordingRequest, TraceRequest
 from ulpscope.gui.panels.trace_tree import OWN
 
@@ -40,6 +41,13 @@ def test_steps_are_sorted_opened_and_saved(open_window, tmp_path, monkeypatch):
         frame = driver.settle()
         assert (frame.output, list(frame.shape)) == (f"step {number}", steps[number].shape)
         assert tree.currentItem() is tree.rows[number] and "blocks.1.norm" in driver.headline
+        assert "eps is 0.1" in window.banner.advice.text() and "eps is 0.1" not in window.banner.notes.text()
+    driver.press(Qt.Key.Key_E)
+    evidence = window.banner.evidence
+    facts = {name.text(): text.text() for name, text in zip(evidence.names, evidence.texts, strict=True)}
+    assert facts["Figures of"].startswith(f"step {fault + 9}") and "Right" not in facts
+    driver.press(Qt.Key.Key_E)
+    assert tree.rows[fault].text(2) == percent(steps[fault].error)
     page.errors.zoom_by((4, 1))
     assert page.positions.zoom[0] == page.errors.zoom[0]
     tree.scrollToItem(tree.rows[fault])

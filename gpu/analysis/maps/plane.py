@@ -31,7 +31,11 @@ def _usual_axes(shape: tuple[int, ...]) -> tuple[int, int]:
 
 def axes_across(region: Region, shape: tuple[int, ...], shown: tuple[int, int]) -> tuple[int, int] | None:
     """Other axes, on which the region's edge can be seen, if it covers the whole of a slice along those shown."""
-    cut = [axis for axis, (side, along) in enumerate(zip(shape, region, strict=False)) if len(range(side)[slice(*along)]) < side]
+    cut = [
+        axis
+        for axis, (side, along) in enumerate(zip(shape, region, strict=False))
+        if len(range(side)[slice(*along)]) < side
+    ]
     if not cut or set(cut) & set(shown):
         return None
     first, second = sorted(sorted(range(len(shape)), key=lambda axis: (axis in cut, shape[axis]))[-2:])

@@ -65,7 +65,11 @@ def _filled(text: str, cause: Cause, number: int, evidence: Evidence, counts: Co
 
 def _advised(advice: str, counts: Counts) -> str:
     """A formula cannot judge a print-out."""
-    return advice.replace("A formula (", "For arrays that are saved, not printed, a formula (") if counts.printed else advice
+    return (
+        advice.replace("A formula (", "For arrays that are saved, not printed, a formula (")
+        if counts.printed
+        else advice
+    )
 
 
 def _seen(pattern: Diagnosis, counts: Counts) -> str:
@@ -106,7 +110,9 @@ def describe(evidence: Evidence, counts: Counts) -> tuple[str, bool | None, tupl
     findings = []
     for cause, number in by_cause.items():
         words = cause.value
-        seen, advice = (_filled(text, cause, number, evidence, counts) for text in (words.seen, _advised(words.advice, counts)))
+        seen, advice = (
+            _filled(text, cause, number, evidence, counts) for text in (words.seen, _advised(words.advice, counts))
+        )
         findings.append(Finding(words.kind, words.strength, number, f"{_sentence(seen)} {advice}", advice))
 
     top = next((cause for cause in by_cause if cause is not Cause.NON_FINITE or not counts.basis), None)

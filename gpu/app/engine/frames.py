@@ -120,7 +120,9 @@ def _worst_run(output: Output, found: OutputReport) -> int | None:
     if not (found.fault and found.varying and isinstance(output, HostOutput)) or (at := found.worst_wrong) is None:
         return None
     runs = output.stats.kept.items()
-    errors = {number: abs(float(run.values[at]) - float(run.expected.rounded[at])) for number, run in runs if run.expected}
+    errors = {
+        number: abs(float(run.values[at]) - float(run.expected.rounded[at])) for number, run in runs if run.expected
+    }
     return max(errors, key=lambda number: math.inf if math.isnan(errors[number]) else errors[number], default=None)
 
 
@@ -155,7 +157,9 @@ def make_frame(
     same_steps = bool(check.saved.steps and before and before.number == start.number)
     before = before if before and _continues(before, start, output) else None
     judged = report.outputs[output.name]
-    earlier_worst = before.report.outputs[before.output].worst_wrong if before and before.number == start.number else None
+    earlier_worst = (
+        before.report.outputs[before.output].worst_wrong if before and before.number == start.number else None
+    )
     if before and before.worst_run and earlier_worst == judged.worst_wrong:
         worst_run: int | None = before.worst_run
     else:

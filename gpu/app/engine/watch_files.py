@@ -3,7 +3,9 @@
 import os
 import re
 import time
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from ulpscope.gpu.app.engine import messages as m
@@ -14,6 +16,8 @@ from ulpscope.gpu.request import KernelRequest, Request, UserRequest, WorkloadRe
 
 _GONE_SECONDS = 1.5  # a file that is missing for less time is being replaced
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*([<"])([^>"\n]+)')
+_IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*|[^\n#;]*)", re.MULTILINE)
+_MOST_MODULES = 200
 
 
 def _with_headers(source: str, include: tuple[str, ...]) -> set[str]:
@@ -31,6 +35,35 @@ def _with_headers(source: str, include: tuple[str, ...]) -> set[str]:
     return found
 
 
+def _imported(script: Path, folders: list[Path]) -> Iterator[Path]:
+    """The files that its import statements could mean, whether or not they exist."""
+    for dots, module, names in _IMPORT.findall(script.read_text("utf-8", "replace")):
+        for name in re.findall(r"(?:^|[(,])\s*([\w.*]+)", re.sub("#.*", "", names)):
+            parts = [part for part in f"{module}.{name}".split(".") if part]
+            for folder in script.parents[len(dots) - 1 : len(dots)] if dots else folders:
+                for part in parts:
+                    yield folder / f"{part}.py"
+                    if not (folder := folder / part).is_dir():
+                        break
+                    yield folder / "__init__.py"
+
+
+def _with_imports(script: str) -> set[str]:
+    """Of the modules beside it, in its package or in the working folder, where the worker finds them too."""
+    found, pending = {Path(script): script}, [Path(script)]
+    with suppress(OSError, ValueError, RuntimeError):  # running it will say what is wrong
+        first = Path(script).resolve()
+        packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), first.parents))
+        folders = list(dict.fromkeys([first.parent, *(folder.parent for folder in packages[-1:]), Path.cwd()]))
+        found, pending = {first: script}, [first] * first.is_file()
+        while pending and len(found) < _MOST_MODULES:
+            if (path := pending.pop(0)).stat().st_size <= MOST_SOURCE_BYTES:
+                fresh = [it for it in dict.fromkeys(_imported(path, folders)) if it not in found and it.is_file()]
+                found |= {it: str(it) for it in fresh}
+                pending += fresh
+    return set(found.values())
+
+
 def _launch_file(request: Request) -> str | None:
     return request.launch_file if isinstance(request, KernelRequest) else None
 
@@ -43,7 +76,8 @@ def files_of(request: Request) -> set[str]:
         return set()
     named = [path for option, path in request.paths.items() if option != "python"]
     names = (*named, getattr(request, "target", ""), *getattr(request, "files", ()), _launch_file(request))
-    files = {parts[0] if (parts := split_target(name)) else name for name in names if name}
+    scripts = {parts[0] for name in names if name and (parts := split_target(name))}
+    files = {name for name in names if name and not split_target(name)}.union(*map(_with_imports, scripts))
     with suppress(InputError):
         launch_file = None if request.needs_form else _launch_file(request)
         if launch := request.launch or (read_launch(launch_file) if launch_file else None):

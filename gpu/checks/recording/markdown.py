@@ -31,7 +31,7 @@ def _prose(text: str) -> str:
         name = bare if risky.search(bare := word.rstrip(".,:;")) else word
         return _name(name) + word[len(name) :] if risky.search(word) else word
 
-    words = map(safe, _flowed(text).split(" "))
+    words = map(safe, re.findall(r"(?:\[\d+(?:, \d+)*\]|\S)+", _flowed(text)))  # a shape is one word
     return re.sub(r"^(\d*)([-+=.)])(?!\d)", r"\1\\\2", " ".join(words))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import lab
+from ulpscope.gpu.app.engine.watch_files import files_of
+from ulpscope.gpu.checks.validate import make_user_request
 from ulpscope.gpu.version import VERSION
 
 CASE = """
@@ -118,3 +120,21 @@ def test_a_message_says_what_is_missing(cli, line, advice):
     np.save("wide.npy", np.load("c.npy").astype(np.float64))
     status, _, err = cli(line)
     assert status == 2 and advice in err and "TypeError" not in err
+
+
+def test_a_function_in_a_package_is_checked_and_its_imports_are_watched(cli):
+    files = {
+        "pkg/__init__.py": "",
+        "pkg/util.py": "from . import (  # a comment\n    deep as other,\n)\nSIZE = other.SIZE",
+        "pkg/deep.py": "SIZE = 3",
+        "pkg/ops/__init__.py": "",
+        "pkg/ops/relative.py": "from ..util import SIZE\nclass Op:\n    run = lambda: [1.0] * SIZE",
+        "loose/absolute.py": "import os, pkg.util\nrun = lambda: [1.0] * pkg.util.SIZE",
+    }
+    for name, text in {**files, "pkg/unused.py": ""}.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    for target in ("pkg/ops/relative.py:Op.run", "loose/absolute.py:run"):
+        assert "(3, float64)" in cli(f"check {target} --runs 1")[1]
+        watched = {Path(path).name for path in files_of(make_user_request([target]))}
+        assert {"util.py", "deep.py"} < watched and "unused.py" not in watched
