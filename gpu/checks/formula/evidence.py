@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 from ulpscope.gpu.checks.formula.replay.literal import (
     MATRIX_PRODUCTS,
     Literal,
+    Multiply,
     NarrowProduct,
     SplitProducts,
     narrow_products,
@@ -26,7 +27,7 @@ from ulpscope.gpu.progress import Progress, Work
 
 _COMPARING = Progress("Comparing with other arithmetic", 0.0)
 _FIRST_TERMS, _MOST_TERMS = 1 << 19, 1 << 27  # of a product that a model of its accumulator does: to try, to confirm
-_SINGLE_STEPS = 24
+_SINGLE_STEPS, _SAMPLE = 24, 4096
 
 
 def norm(values: Tensor) -> float:
@@ -100,14 +101,29 @@ class Evidence:
             for arithmetic in (tight, replace(tight, storage=accumulator)):
                 if self._equals((yield from self._run(Literal(arithmetic, output, serial=accumulator))), usual):
                     return True
-        if any(step.name in MATRIX_PRODUCTS for step in self.program.of_kind(Kind.PRODUCT)):
-            for multiply in narrow_products(accumulator, narrowest(inputs, 8) or accumulator):
-                for budget in (_FIRST_TERMS, _MOST_TERMS):
-                    if not self._equals((yield from self._run(NarrowProduct(tight, output, multiply, budget))), usual):
-                        break
-                else:
-                    return True
+        ways = narrow_products(accumulator, narrowest(inputs, 8) or accumulator)
+        return (yield from self.same_product(ways, tight, usual))
+
+    def same_product(self, ways: Iterable[Multiply], tight: Arithmetic, usual: Allowance) -> Work[bool]:
+        """Whether one of these ways to multiply matrices gives the output's very errors."""
+        output = self.model.memo.output
+        for multiply in ways if any(step.name in MATRIX_PRODUCTS for step in self.program.steps) else ():
+            for budget in (_FIRST_TERMS, _MOST_TERMS):
+                if not self._equals((yield from self._run(NarrowProduct(tight, output, multiply, budget))), usual):
+                    break
+            else:
+                return True
         return False
+
+    def has_regular_inputs(self) -> bool:
+        """Whether every array has few distinct values or steps, as a harness's `i % 7` or `rand() % 100` gives."""
+
+        def is_regular(data: Tensor) -> bool:
+            some = arrays.on_host(data.reshape(-1)[:_SAMPLE])
+            return min(len(np.unique(some)), len(np.unique(np.diff(some).astype(np.float16)))) <= len(some) / 3
+
+        given = [data for leaf, data in self.program.leaves.items() if arrays.is_real(leaf.dtype)]
+        return bool(large := [data for data in given if arrays.size_of(data) >= 64]) and all(map(is_regular, large))
 
     def is_truth_rounded(self, allowance: Allowance, fmt: Format, cut: bool) -> bool:
         """Whether that one rounding is all of the error, but for a few elements that fell the other way."""

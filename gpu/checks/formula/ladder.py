@@ -14,13 +14,23 @@ from ulpscope.gpu.checks.formula.causes.search import Search
 from ulpscope.gpu.checks.formula.evidence import Evidence, norm
 from ulpscope.gpu.checks.formula.program import Kind
 from ulpscope.gpu.checks.formula.replay import arithmetic as arithmetics
-from ulpscope.gpu.checks.formula.replay.arithmetic import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, TWO_BFLOAT16, Arithmetic
+from ulpscope.gpu.checks.formula.replay.arithmetic import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    FP8_REGISTER,
+    TWO_BFLOAT16,
+    Arithmetic,
+)
+from ulpscope.gpu.checks.formula.replay.literal import serial_products
 from ulpscope.gpu.checks.formula.replay.sums import is_long
 from ulpscope.gpu.checks.formula.verdict import Diagnosis
 from ulpscope.gpu.progress import Work
 
 _MODEST = 4.0  # times a fused kernel's error; up to this, size alone may clear an output
 _A_GOOD_PART, _ONE_FACTOR = 0.2, 0.95  # of an error, by its correlation with the truth
+_MANY = 4096  # terms, for a sum whose count is not known
 _GROSS = 0.02  # relative error of the whole output
 
 
@@ -72,6 +82,9 @@ class Ladder:
         modest = norm(loose.error(self.actual)) <= _MODEST * norm(tight.sigma)
         if fitting is self.loose and modest and (tight.excess(self.actual) < FAULT or not self.loose.storage):
             return (yield from self._cleared(self.loose))
+        serial = self._may_drift(loose) and not (fitting is self.loose and modest)
+        if serial and (yield from self.evidence.same_product(serial_products(self.loose.working), self.tight, loose)):
+            return (yield from self._cleared(replace(self.loose, correlated=True)))
         if not (fitting is self.loose and modest) and (proved := (yield from self._proved(loose))):
             return proved
         search = Search(self.model, self.name, self.actual, tight, loose)
@@ -81,6 +94,12 @@ class Ladder:
             note = f"The search for a cause stopped after {SECONDS:.0f} s. Smaller inputs would let it try more."
             return replace(decision, notes=(note,))
         return decision
+
+    def _may_drift(self, loose: Allowance) -> bool:
+        """Whether the error is no more than a long sum gathers, if all its adds round the same way."""
+        terms = max((step.rule.terms or _MANY for step in self.program.of_kind(Kind.SUM, Kind.PRODUCT)), default=0)
+        most = 4 * math.sqrt(terms) * norm(loose.sigma)
+        return self.fmt is FLOAT32 and terms >= 32 and norm(loose.error(self.actual)) <= most
 
     def _accumulators(self) -> list[Arithmetic]:
         stated = any(name.endswith("accumulator") for name in self.declared)
@@ -229,6 +248,9 @@ class Ladder:
                 slope <= self.library_slope and (yield from self._fits(three_passes))
             ):
                 return (yield from self._decided(None, three_passes, wording.three_passes(self.size)))
+        correlated = replace(self.loose, correlated=True)
+        if self._may_drift(loose) and evidence.has_regular_inputs() and (yield from self._fits(correlated)):
+            return (yield from self._decided(None, correlated, wording.regular_inputs(self.size)))
         for suspect, least in self._suspects(cause):
             narrow = suspect.accumulator
             if narrow and relative < 0.1 * narrow.unit_roundoff:
@@ -256,6 +278,8 @@ class Ladder:
             if not cause or 4 * cause.numbers > min(shared):  # each sum would be far off by an amount of its own
                 yield replace(narrow, serial=True), 0.3  # atomic adds can stall
         if cause:
+            if not (shared or cause.edit) and FP8_REGISTER in (it.accumulator for it in self._accumulators()):
+                yield replace(loose, accumulator=FP8_REGISTER), 0.0  # it cuts, so terms of one sign shrink by a factor
             return
         may_use_tf32 = arithmetics.may_use_tf32(program, loose)
         if may_use_tf32 and program.convolves and self.size >= 256:

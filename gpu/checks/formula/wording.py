@@ -109,6 +109,11 @@ def unproved(arithmetic: Arithmetic, size: int) -> Diagnosis:
     return Diagnosis("unexplained", "consistent", size, seen, advice)
 
 
+def regular_inputs(size: int) -> Diagnosis:
+    seen = "these inputs repeat, so a long sum may round the same way at every add, but a small bug would look the same"
+    return Diagnosis("unexplained", "consistent", size, seen, "Try random normal inputs.")
+
+
 def borderline(excess: float, size: int) -> Diagnosis:
     seen = (
         f"it has {_times(excess)} times the error of correct arithmetic, too much to clear and too little to call a bug"

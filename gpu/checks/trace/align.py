@@ -236,12 +236,21 @@ def check_layouts(alignment: Alignment) -> None:
         if pair.role == "operator":
             group = pair.call, pair.tested.backward
             inside[group] = max(inside[group], pair.error)
-    if suspects := {group for group, error in inside.items() if error > 4 * GROSS}:
+    if suspects := {group for group, error in inside.items() if error > GROSS}:
+        noise: dict[Group, float] = {}  # what rounding had done before the group's first gross difference
+        so_far = 0.0
         for pair in alignment.pairs:
+            if pair.error > GROSS and pair.role == "operator":
+                noise.setdefault((pair.call, pair.tested.backward), max(so_far, pair.roundoff))
+            so_far = max(so_far, pair.error * (pair.error < GROSS))
             if pair.source and (group := (pair.source.call, pair.source.tested.backward)) in suspects:
                 handed_on[group] = max(handed_on.get(group, 0), pair.error)
-        resized = alignment.resized
-        if whole := {it for it, error in handed_on.items() if error * (10 if resized else 1000) < min(inside[it], 1)}:
+
+        def agrees(group: Group) -> bool:
+            error, gross = handed_on[group], min(inside[group], 1)
+            return error < gross / 1000 or (error < gross / 10 and (alignment.resized or error < 8 * noise[group]))
+
+        if whole := set(filter(agrees, handed_on)):
             alignment.whole |= whole
             _pair(alignment)
     for pair in alignment.pairs:

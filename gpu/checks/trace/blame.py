@@ -27,12 +27,22 @@ class Evidence:
     generators: str = ""  # whose random numbers it draws, other than PyTorch's
 
     @cached_property
-    def parted(self) -> float:
-        """The time from which the model's inputs have other lengths, and do not even begin alike."""
+    def other_lengths(self) -> list[Pair]:
+        """The model's inputs that differ in an axis other than the first."""
         outermost = self.alignment.outermost
         given = (it for it in self.alignment.pairs if it.tested.key[0] in outermost and it.tested.key[1] == "in")
-        other = (it for it in given if it.tested.value.shape[1:] != it.trusted.value.shape[1:] and it.error > GROSS)
-        return next((it.tested.time for it in other), math.inf)
+        return [it for it in given if it.tested.value.shape[1:] != it.trusted.value.shape[1:]]
+
+    @cached_property
+    def parted(self) -> float:
+        """The time from which those do not even begin alike."""
+        return next((it.tested.time for it in self.other_lengths if it.error > GROSS), math.inf)
+
+    def merges_rows(self, pair: Pair) -> bool:
+        """Whether its first axis is the batch times a length that differs, so that each side has other tokens there."""
+        rows = pair.tested.value.shape[:1], pair.trusted.value.shape[:1]
+        given = ((it.tested.value.shape, it.trusted.value.shape) for it in self.other_lengths)
+        return any(min(a[0], b[0]) > 1 and rows == ((math.prod(a[:2]),), (math.prod(b[:2]),)) for a, b in given)
 
     @cached_property
     def read_by_rows(self) -> set[Pair]:
@@ -95,6 +105,11 @@ def settle(evidence: Evidence, pair: Pair) -> Judgement:
         return Judgement(None, False if harmless else None, findings, "it draws other random numbers")
     if found.fault and pair.tested.time >= evidence.parted:
         return Judgement(reason="the inputs have other lengths and begin differently, as with left padding or a cache")
+    if found.fault and (found.own_error or 1) > GROSS and evidence.merges_rows(pair):
+        return Judgement(reason="its rows are the tokens of a batch whose length differs, so they cannot be lined up")
+    jumps = pair.error > 8 * (plan.inherited + pair.roundoff)
+    if jumps and plan.resized and not (found.fault or evidence.alignment.resized):
+        return Judgement(reason="the error jumps here, and it reads a tensor of another size than the trusted side's")
     mixes = any(it.kind == "mixes-rows" for it in found.findings) or (found.harmless and plan.resized)
     if mixes and not found.fault and pair in evidence.read_by_rows:
         return Judgement(found.own_error, None, found.findings, "it mixes the rows of a batch, which may be intended")

@@ -148,7 +148,7 @@ def first_non_finite(tape: Tape) -> NonFinite | None:
         why = f"Its inputs reach {brief(max(sizes, default=0))}, and {dtype} ends at {brief(largest)}."
     if earlier and earlier.op:
         where = tape.module_name(earlier.call) or source_text(earlier.source)
-        share = brief(100 * _peak(earlier) / largest, 2)
+        share = brief(100 * _peak(earlier) / largest, 2 + (_peak(earlier) > 0.99 * largest))
         why += f" Earlier steps reach {share}% of that range ({earlier.op.name}, {where})."
     divides = any(part in op.name for part in ("div", "log", "sqrt", "reciprocal"))
     kind = "overflow" if what == "infinity" and not spoilt and not divides else "non-finite"

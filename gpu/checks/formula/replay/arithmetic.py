@@ -27,6 +27,7 @@ class Arithmetic:
     storage: Format | None = None  # that any intermediate result may be rounded to
     accumulator: Format | None = None  # where it is narrower than `working`
     serial: bool = False  # that accumulator may take all the terms, one by one
+    correlated: bool = False  # the terms repeat, and so do their roundings
     fast_math: bool = False
     transforms: bool = False  # a convolution goes through Winograd's transform or an FFT
     large_tiles: bool = False  # of 4 x 4 outputs or more, for which Winograd's transform cancels far more

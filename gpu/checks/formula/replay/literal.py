@@ -100,6 +100,11 @@ def _in_blocks(a: Array, b: Array, fmt: Format, block: int, rounds_blocks: bool)
     return total
 
 
+def serial_products(fmt: Format) -> Iterator[Multiply]:
+    """The textbook loop over k, with FMA and without."""
+    return (partial(_in_blocks, fmt=fmt, block=1, rounds_blocks=rounds) for rounds in (False, True))
+
+
 def narrow_products(accumulator: Format, inputs: Format) -> Iterator[Multiply]:
     """The known ways to multiply matrices of this input format with this accumulator, the commonest first."""
     if accumulator is FP8_REGISTER:

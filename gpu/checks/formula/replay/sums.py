@@ -151,6 +151,11 @@ def _drift(step: Step, args: list[Any], total: Tensor, sizes: Sizes, fmt: Format
         # Only beyond what independent roundings give, which is counted already.
         beyond = abs(error) > u * (k * sizes.partial) ** 0.5
         drift = xp.where(beyond & (abs(error) > abs(drift)), error, drift)
+        # A smaller bias still shows when all the elements have it.
+        weights = arrays.finite_or_zero(finite / (u * u * k * sizes.partial / 4))
+        along, power = float((error * weights).sum()), float((finite * weights).sum())
+        if along * along > 9 * power > 0:
+            drift = xp.where(abs(finite * (along / power)) > abs(drift), finite * (along / power), drift)
     return drift
 
 
@@ -197,6 +202,9 @@ def sum_noise(step: Step, args: list[Any], total: Tensor, arithmetic: Arithmetic
     if arithmetic.storage and is_product and (output.bits <= 16 or not step.last):
         variance += (0.4 * arithmetic.storage.unit_roundoff) ** 2 * sizes.squares  # split-K's parts, stored once
     drift = _drift(step, args, total, sizes, arithmetic.working) if arithmetic.loose and is_real else None
+    if arithmetic.correlated and is_real:
+        variance += (k * u / 6) ** 2 * partial
+        drift = arrays.finite_or_zero(total) * (k * u / 6)
     narrow = arithmetic.accumulator
     if narrow is FP8_REGISTER and is_product:  # every product is cut toward zero, at the accumulator's last bit
         variance += k * narrow.unit_roundoff**2 * partial

@@ -12,10 +12,11 @@ import numpy as np
 import pytest
 from judging import verdict
 
-from ulpscope.gpu.analysis.tensor_core import to_tf32
+from ulpscope.gpu.analysis.tensor_core import tensor_core_product, to_tf32
 from ulpscope.gpu.checks.formula import allowance
 from ulpscope.gpu.checks.formula.judge import Judge
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.formats import FORMATS
 from ulpscope.gpu.io.arrays import Bits
 from ulpscope.gpu.progress import Cancelled, run_to_end, unwanted
 
@@ -416,3 +417,33 @@ def test_three_bfloat16_products_are_named():
 def test_a_float64_sum_that_is_better_than_the_formulas_is_no_bug():
     x = np.full((20_000, 4), 0.1)
     assert verdict(np.array([math.fsum(column) for column in x.T]), lambda x: x.sum(0), (x,)).fault is not True
+
+
+def harness_inputs(period, terms=1024):
+    fill = (np.arange(16 * terms) % period).astype(np.float32) * np.float32(0.1)
+    return fill.reshape(16, terms), fill.reshape(terms, 16)
+
+
+def loop_over(a, b, terms):
+    """acc = fmaf(a, b, acc)"""
+    total = np.zeros((len(a), b.shape[1]), np.float32)
+    for k in terms:
+        total = (a[:, k, None].astype(np.float64) * b[k] + total).astype(np.float32)
+    return total
+
+
+@pytest.mark.parametrize("period", [3, 7, 100])
+def test_periodic_inputs_round_the_same_way_at_each_add(period):
+    a, b = harness_inputs(period)
+    assert verdict(loop_over(a, b, range(1024)), matmul, (a, b)).fault is False
+    assert verdict(loop_over(a, b, reversed(range(1024))), matmul, (a, b)).fault is not True
+    assert verdict(loop_over(a, b, range(1023)), matmul, (a, b)).fault is True
+
+
+def test_split_k_in_fp8s_short_register_is_no_bug():
+    rng, fmt = np.random.default_rng(0), FORMATS["float8_e4m3fn"]
+    a, b = (rng.random(shape).astype(fmt.dtype) for shape in ((16, 2048), (2048, 16)))
+    parts = (slice(0, 1024), slice(1024, None))
+    output = sum(tensor_core_product(a[:, k].astype(float), b[k].astype(float), fmt, "hopper") for k in parts)
+    found = verdict(output.astype(np.float32), lambda a, b: a.astype(np.float32) @ b.astype(np.float32), (a, b))
+    assert found.fault is None and "fp8-accumulator" in found.findings[0].advice

@@ -123,3 +123,39 @@ def test_a_missing_eval_is_named():
     trained, evaluated = (nn.Sequential(nn.BatchNorm1d(32)).train(mode) for mode in (True, False))
     report = trace(lambda: trained(X + 1), lambda: evaluated(X + 1))
     assert "Only the tested side is in training mode" in str(report) and "module 0" in report.headline
+
+
+def between_layers(function, dtype=FP32, x=X):
+    model = nn.Sequential(nn.Tanh(), Lambda(function), nn.Tanh())
+    return lambda: model(x.to(dtype))
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs"),
+    [
+        (lambda x: x.T.softmax(0).T, lambda x: x.softmax(-1)),
+        (lambda x: (x.view(4, 4, 32).transpose(0, 1) * 3).transpose(0, 1), lambda x: x.view(4, 4, 32) * 3),
+        (lambda x: (x * 0.5) @ x.T * 0.25, lambda x: (x * 0.125) @ x.T * 1.0),
+    ],
+)
+def test_another_layout_in_bfloat16_is_no_fault(mine, theirs):
+    assert trace(between_layers(mine, BF16), between_layers(theirs)).fault is False
+    assert trace(between_layers(lambda x: mine(x.flip(0)), BF16), between_layers(theirs)).fault is True
+
+
+@pytest.mark.parametrize("step", [lambda x, n: x.topk(n).values.sum(-1), lambda x, n: (x[:, :n].zero_(), x)[1]])
+def test_an_error_that_comes_with_another_size_is_not_cleared(step):
+    assert trace(between_layers(lambda x: step(x, 3)), between_layers(lambda x: step(x, 4))).fault is not False
+
+
+def test_flattened_tokens_of_another_length_are_no_fault():
+    class Tokens(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = nn.Tanh()
+
+        def forward(self, x):
+            return self.inner(x.reshape(-1, 32)).view(x.shape)
+
+    model, batch = nn.Sequential(nn.Sigmoid(), Tokens()), X.view(2, 8, 32) * 3
+    assert trace(lambda: model(batch[:, :7].to(BF16)), lambda: model(batch)).fault is not True
