@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QDialog, QGridLayout, QLabel, QWidget
 
 from ulpscope.gui.widgets.basic import Card, column, label, row
 from ulpscope.gui.widgets.menus import Command, Table
+from ulpscope.gui.widgets.theme import px
 
-_COLUMNS = 3
+_MOST_COLUMNS, _COLUMN_WIDTH = 3, 370  # pixels
 _IN_CONTROLS = [
     ("Next or previous control", "Tab, Shift+Tab"),
     ("Move a slider, or choose", "arrow keys"),
@@ -38,7 +39,8 @@ class KeysDialog(QDialog):
         super().__init__(parent)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setWindowTitle("Keys")
-        grids = [QGridLayout() for _ in range(_COLUMNS)]
+        fitting = self.screen().availableSize().width() // px(_COLUMN_WIDTH)
+        grids = [QGridLayout() for _ in range(min(max(fitting, 1), _MOST_COLUMNS))]
         card, contents = Card(), row(*(column(grid, None) for grid in grids), margin=16, spacing=32)
         card.scroll_through(contents)
         self.setLayout(column(card, margin=8))  # before the labels, so that they are measured in their own style

@@ -122,9 +122,9 @@ class Annotations:
         if not (mosaic := self.plane.mosaic):
             return
         painter.setFont(small_font(10))
-        roomy = (mosaic.row_pitch - mosaic.rows) * transform.m22() >= px(LABEL_HEIGHT - 3) or (
-            self.plane.rows == mosaic.rows
-        )
+        gap = math.inf if self.plane.rows == mosaic.rows else (mosaic.row_pitch - mosaic.rows) * transform.m22()
+        roomy = gap >= px(LABEL_HEIGHT - 2)
+        rise = min(px(LABEL_HEIGHT - 1), gap - px(2)) if roomy else px(LABEL_HEIGHT - 1)  # clear of a frame above
         named = [number for number in range(self.plane.slices) if number != self.worst] if labelled and roomy else []
         for number in named if self.worst is None else [*named, self.worst]:
             top, left = mosaic.corner(number)
@@ -142,7 +142,7 @@ class Annotations:
                     else rect.left()
                 )
                 top_edge = rect.top() if roomy else px(LABEL_HEIGHT)  # or it would cover the slice above
-                room = QRectF(x, top_edge - px(LABEL_HEIGHT - 1), width + 2, px(LABEL_HEIGHT - 3))
+                room = QRectF(x, top_edge - rise, width + 2, rise - px(2))
                 painter.fillRect(room, QColor(THEME.card))
                 painter.setPen(QColor(THEME.warning if worst else THEME.muted))
                 painter.drawText(room, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextDontClip, words)

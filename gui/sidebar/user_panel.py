@@ -132,6 +132,7 @@ class UserPanel(Card):
         self.formula.set_value(user.formula or _NONE)
         self.inputs.set_value(user.inputs or _NONE)
         self.arithmetic.set_value(", ".join(user.arithmetic) or _USUAL)
+        self.arithmetic.shorter = self.arithmetic.value().replace("-accumulator", " acc.")
         self.python.set_value(user.python or "")
         if user.dtype or user.shape is not None or user.runs_axis is not None or user.decimal or user.python:
             self.more.button.setChecked(True)

@@ -3,9 +3,10 @@
 import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QLabel
 
 from ulpscope.gpu.analysis.maps.layers import Mark
+from ulpscope.gui.help import KeysDialog
 from ulpscope.gui.maps.colours import MARKS
 from ulpscope.gui.widgets.plot import Plot
 
@@ -75,3 +76,11 @@ def test_a_plot_with_no_room_can_still_be_mapped_back_to_its_numbers(qtbot, them
     plot.show()
     plot.grab()
     assert plot.getViewBox().childTransform().determinant() != 0
+
+
+def test_the_keys_fit_across_a_narrow_screen(open_window):
+    user = open_window(runs=1, loops=1)
+    user.press(Qt.Key.Key_F1)
+    dialog = user.window.findChild(KeysDialog)
+    assert all(text.mapTo(dialog, text.rect().topRight()).x() < dialog.width() for text in dialog.findChildren(QLabel))
+    dialog.close()

@@ -49,12 +49,13 @@ def _imported(script: Path, folders: list[Path]) -> Iterator[Path]:
 
 
 def _with_imports(script: str) -> set[str]:
-    """Of the modules beside it, in its package or in the working folder, where the worker finds them too."""
+    """Of the modules beside it, in its package or on PYTHONPATH, where the worker finds them too."""
     found, pending = {Path(script): script}, [Path(script)]
     with suppress(OSError, ValueError, RuntimeError):  # running it will say what is wrong
         first = Path(script).resolve()
         packages = list(takewhile(lambda folder: (folder / "__init__.py").is_file(), first.parents))
-        folders = list(dict.fromkeys([first.parent, *(folder.parent for folder in packages[-1:]), Path.cwd()]))
+        listed = (Path(name).resolve() for name in os.environ.get("PYTHONPATH", "").split(os.pathsep) if name)
+        folders = list(dict.fromkeys([first.parent, *(folder.parent for folder in packages[-1:]), *listed]))
         found, pending = {first: script}, [first] * first.is_file()
         while pending and len(found) < _MOST_MODULES:
             if (path := pending.pop(0)).stat().st_size <= MOST_SOURCE_BYTES:

@@ -180,8 +180,6 @@ class Worker:
             sys.path.insert(1, str(packages[-1].parent))  # as pytest does
             module.__package__ = ".".join(folder.name for folder in reversed(packages))
             module.__spec__ = spec_from_file_location(f"{module.__package__}.{file.stem}", file)
-        with contextlib.suppress(OSError):  # the working folder may be gone
-            sys.path.append(str(Path.cwd()))  # last, so that it hides nothing
         sys.modules[module.__name__] = module
         exec(compile(file.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
         return module
@@ -241,7 +239,13 @@ def _explain(error: BaseException) -> Raised:
         frames = frames or error.__traceback__
     text = _EXCEPTION + "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     if isinstance(error, ModuleNotFoundError):
-        text += f"\nIt ran in {sys.executable}. To run it in an environment that has that module, give --python PATH."
+        top = (error.name or "?").partition(".")[0]
+        if Path(top).is_dir() or Path(f"{top}.py").is_file():
+            text += f"\n{top} is in the working folder. Start ulpscope with PYTHONPATH=. for Python to look there."
+        else:
+            text += (
+                f"\nIt ran in {sys.executable}. To run it in an environment that has that module, give --python PATH."
+            )
     return Raised(text)
 
 

@@ -129,12 +129,15 @@ def test_a_function_in_a_package_is_checked_and_its_imports_are_watched(cli):
         "pkg/deep.py": "SIZE = 3",
         "pkg/ops/__init__.py": "",
         "pkg/ops/relative.py": "from ..util import SIZE\nclass Op:\n    run = lambda: [1.0] * SIZE",
-        "loose/absolute.py": "import os, pkg.util\nrun = lambda: [1.0] * pkg.util.SIZE",
+        "pkg/ops/absolute.py": "import os, pkg.util\nrun = lambda: [1.0] * pkg.util.SIZE",
     }
     for name, text in {**files, "pkg/unused.py": ""}.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
-    for target in ("pkg/ops/relative.py:Op.run", "loose/absolute.py:run"):
+    for target in ("pkg/ops/relative.py:Op.run", "pkg/ops/absolute.py:run"):
         assert "(3, float64)" in cli(f"check {target} --runs 1")[1]
         watched = {Path(path).name for path in files_of(make_user_request([target]))}
         assert {"util.py", "deep.py"} < watched and "unused.py" not in watched
+    Path("loose").mkdir()
+    Path("loose/case.py").write_text("import pkg")
+    assert "PYTHONPATH=." in cli("check loose/case.py:run")[2]
