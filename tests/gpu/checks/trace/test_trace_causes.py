@@ -140,7 +140,7 @@ def between_layers(function, dtype=FP32, x=X):
 )
 def test_another_layout_in_bfloat16_is_no_fault(mine, theirs):
     assert trace(between_layers(mine, BF16), between_layers(theirs)).fault is False
-    assert trace(between_layers(lambda x: mine(x.flip(0)), BF16), between_layers(theirs)).fault is True
+    assert trace(between_layers(lambda x: mine(x.roll(1, 0)), BF16), between_layers(theirs)).fault is True
 
 
 @pytest.mark.parametrize("step", [lambda x, n: x.topk(n).values.sum(-1), lambda x, n: (x[:, :n].zero_(), x)[1]])
