@@ -61,6 +61,9 @@ def formula_report(shape: tuple[int, ...], dtype: str, runs: int, varying: int, 
         ulps=verdict.max_ulps,
     )
     said = [(it.kind, it.strength, it.elements, it.seen, it.advice, it.region) for it in verdict.findings]
+    headline = verdict.headline
+    if varying and verdict.fault and verdict.findings[0].kind == "region":  # a race hits other elements in each run
+        headline = headline.replace(": ", f": in the worst of {runs:,} runs, ", 1)
     if varying and verdict.fault is False:
         seen = f"{counts.share(varying)} changed between runs, and every run is within rounding of the formula"
         said.append(("order-rounding", "consistent", varying, seen, "Atomic adds in varying order do that.", None))
@@ -73,7 +76,7 @@ def formula_report(shape: tuple[int, ...], dtype: str, runs: int, varying: int, 
     return replace(
         report,
         fault=verdict.fault,
-        headline=verdict.headline,
+        headline=headline,
         findings=findings,
         tolerances=replace(
             report.tolerances, suggested=Suggested(*verdict.suggested) if verdict.suggested and usable else None
@@ -114,7 +117,8 @@ class FormulaOutput(HostOutput):
             blamed = other.fault and (report.fault or self.verdict.plain_terms)
             if not (self.summed and unexplained and (blamed or cleared)):
                 return replace(report, guaranteed_loops=self.guaranteed_loops)
-        kept = report.findings if other.fault and report.fault else ()
+        said = {item.kind for item in other.findings}
+        kept = tuple(it for it in report.findings if other.fault and report.fault and it.kind not in said)
         return replace(
             report,
             fault=other.fault,

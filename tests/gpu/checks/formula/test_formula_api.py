@@ -139,3 +139,21 @@ def test_a_failure_says_its_verdict_once():
     with pytest.raises(AssertionError) as raised:
         assert_matches(x * 3, lambda x: x * 2, (x,))
     assert str(raised.value).count("Bug: ") == 1 and "\narrays\n" not in str(raised.value)
+
+
+def test_a_region_is_said_to_be_one_runs():
+    runs = [A @ B for _ in range(3)]
+    for row, run in enumerate(runs):
+        run[row] += 1 + row
+    assert "in the worst of 3 runs, it is wrong only in row" in compare(runs, formula=product, inputs=(A, B)).headline
+
+
+@pytest.mark.parametrize("given", ["nothing", "terms", "formula"])
+def test_nan_leads_the_headline(given):
+    runs = [np.cumsum(A[:, order], 1)[:, -1] for order in (slice(None), slice(None, None, -1))]
+    for run in runs:
+        run[[3, 17, 18, 40]] = np.nan
+    terms, formula = {"terms": (np.arange(48).repeat(48), A.ravel())}, {"formula": lambda a: a.sum(1), "inputs": (A,)}
+    report = compare(runs, **{"nothing": {}, "terms": terms, "formula": formula}[given])
+    assert "NaN" in report.headline and report.fault is (None if given == "nothing" else True)
+    assert [finding.kind for finding in report.outputs["result"].findings].count("non-finite") == 1
