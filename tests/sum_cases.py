@@ -1,13 +1,14 @@
 """Seeded correct and faulty sums, made with plain NumPy and none of ulpscope's replays.
 
-`python tests/sum_cases.py COUNT` prints how the first COUNT seeds are judged.
+`python tests/sum_cases.py COUNT` prints how the first COUNT seeds are judged, and `COUNT --few` does so for outputs of
+one to three elements with the smallest faults that count. `START STOP` takes the place of COUNT for other seeds.
 """
 
 import math
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes  # noqa: F401 (gives NumPy its bfloat16)
 import numpy as np
@@ -52,6 +53,17 @@ def _tree(rows):
 def _cut(values, rng):
     """To TF32, as Triton does or as cuBLAS does."""
     return ((values.view(np.uint32) + np.uint32(rng.choice([0, 0x1000]))) & np.uint32(0xFFFFE000)).view(np.float32)
+
+
+def _truncating(rows):
+    """As a tensor core adds: eight terms at a time, each cut to the last place of the float32 total."""
+    total = np.zeros(rows.shape[1])
+    for start in range(0, len(rows), 8):
+        block = np.vstack([total, rows[start : start + 8]])
+        step = np.spacing(np.abs(block).max(axis=0).astype(np.float32)) / 2
+        total = np.trunc(block / step).sum(axis=0) * step
+        total -= np.fmod(total, np.spacing(np.abs(total).astype(np.float32)))
+    return total
 
 
 @dataclass
@@ -125,29 +137,50 @@ class Case:
         with np.errstate(all="ignore"):
             return [run().astype(self.dtype) for _ in range(self.runs)]
 
-    def times_correct(self, runs, declared):
-        """The runs' RMS error over that of the least accurate correct sum that they could be taken for."""
+    def error(self, runs):
+        return np.sqrt(np.mean((np.array(runs, np.float64) - self.truth) ** 2))
+
+    def correct_error(self, declared, shuffles=48):
+        """The RMS error of the least accurate correct sum that a run could be taken for."""
         truth = self.truth
-        if self.dtype == "int32":
-            return math.inf if (np.array(runs) != truth).any() else 0
-
-        def rms(results):
-            return np.sqrt(np.mean((np.array(results, np.float64) - truth) ** 2))
-
         styles = (
             {self.style} if declared and self.style == "wide" and self.rows.itemsize == 2 else {self.style, *STYLES}
         )
-        repeats = {"atomics": max(3, 48 // len(truth)), "blocks": 3}
-        correct = max(rms([self.add(style=style) for _ in range(repeats.get(style, 1))]) for style in sorted(styles))
+        repeats = {"atomics": max(3, shuffles // len(truth)), "blocks": 3}
+        correct = max(self.error([self.add(style=it) for _ in range(repeats.get(it, 1))]) for it in sorted(styles))
         last_place = np.spacing(np.abs(truth).astype(self.dtype)).astype(np.float64)
-        return rms(runs) / max(correct, np.sqrt(np.mean(last_place**2)) / 2, 1e-100)
+        return max(correct, np.sqrt(np.mean(last_place**2)) / 2, 1e-100)
+
+    def times_correct(self, runs, declared):
+        if self.dtype == "int32":
+            return math.inf if (np.array(runs) != self.truth).any() else 0
+        return self.error(runs) / self.correct_error(declared)
+
+    def other_correct_error(self):
+        """The largest RMS error of correct sums that `correct_error` leaves out, or of which it sees one draw."""
+        rng, (depth, _) = self.rng, self.rows.shape
+
+        def nearly_in_order():
+            return replace(self, rows=self.rows[np.argsort(np.arange(depth) + rng.random(depth) * depth / 16)])
+
+        def other_factors():
+            other = rng.uniform(0.5, 2, self.rows.shape).astype(np.float32)
+            return replace(self, cut_rows=np.multiply(*_cut(np.stack([self.rows / other, other]), rng)))
+
+        ways = [
+            lambda n=n: replace(self, rows=rng.permutation(self.rows), length=n).add(style="blocks") for n in (2, 8, 32)
+        ]
+        ways += [lambda: nearly_in_order().add(style="serial")]
+        ways += [lambda: other_factors().add()] * (self.style == "tf32")
+        errors = [self.error([way() for _ in range(30)]) for way in ways]
+        return max(*errors, self.error([_truncating(self.rows)]) if self.rows.dtype == np.float32 else 0)
 
 
-def make_case(seed):
+def make_case(seed, sizes=_SIZES):
     rng = np.random.default_rng(seed)
     dtype, data = DTYPES[seed % 5], rng.choice(DATA)
     style = rng.choice(STYLES + MIXED[: {"float32": 2, "float64": 1}.get(dtype, 0)])
-    size, depth = (int(rng.choice(choices)) for choices in _SIZES)
+    size, depth = (int(rng.choice(choices)) for choices in sizes)
     depth = min(depth, 1000) if size > 40 else depth
     real, cut = _data(data, rng, (depth, size)), None
     narrow = "float32" if dtype == "float64" else rng.choice(DTYPES[:2])
@@ -166,22 +199,45 @@ def judge(seed):
     trials = {"mixed" if case.style in MIXED and not declared else "correct": case.correct()}
     if case.times_correct(faulty := case.faulty(fault), declared) >= 3:
         trials["faulty"] = faulty
+    return _judged(seed, case, declared, trials, fault)
+
+
+def judge_few(seed):
+    """As `judge`, for one to three floats and a fault of 3 to 3.8 times the error.
+
+    One that is cleared is "slight" if it has less than three times the error of another correct sum.
+    """
+    case, declared = make_case(seed, ((1, 2, 3), _SIZES[1])), seed % 2
+    if case.dtype == "int32" or (case.style in MIXED and not declared):
+        return []
+    trials, usual = {"correct": case.correct()}, case.correct_error(declared, 300)
+    direction = case.rng.standard_normal(len(case.truth))
+    direction /= np.sqrt(np.mean(direction**2))
+    faulty = [(case.truth + direction * usual * case.rng.uniform(3, 3.8)).astype(case.dtype)]
+    if 3 <= case.error(faulty) / usual <= 3.8:
+        trials["faulty"] = faulty
+    found = _judged(seed, case, declared, trials, "noise")
+    if found[-1][:2] == ("faulty", False) and (times := case.error(faulty) / case.other_correct_error()) < 3:
+        found[-1] = ("slight", False, f"{times:.1f} times another correct sum's error: {found[-1][2]}")
+    return found
+
+
+def _judged(seed, case, declared, trials, fault):
     found = []
     for kind, runs in trials.items():
         report = compare(runs, terms=case.terms, arithmetic=case.declaration if declared else ())
-        found.append(
-            (kind, report.fault, f"seed {seed}, {case}, {fault if runs is faulty else kind}: {report.headline}")
-        )
+        what = fault if kind == "faulty" else kind
+        found.append((kind, report.fault, f"seed {seed}, {case}, {what}: {report.headline}"))
     return found
 
 
 if __name__ == "__main__":
-    tally = Counter()
+    tally, seeds = Counter(), range(*(int(word) for word in sys.argv[1:] if word != "--few"))
     with ProcessPoolExecutor(4) as pool:
-        for found in pool.map(judge, range(*map(int, sys.argv[1:]))):
+        for found in pool.map(judge_few if "--few" in sys.argv else judge, seeds):
             for kind, fault, words in found:
-                tally[kind, words.split()[2], fault] += 1
-                if fault is (kind != "faulty"):
-                    print("WRONG:", words, flush=True)
+                tally[kind, next(word for word in words.split() if word in DTYPES), fault] += 1
+                if fault is (kind not in ("faulty", "slight")):
+                    print("SLIGHT:" if kind == "slight" else "WRONG:", words, flush=True)
     for kind, dtype in sorted({key[:2] for key in tally}):
         print(kind, dtype, *(f"{word} {tally[kind, dtype, it]}" for it, word in VERDICTS.items()), sep="\t")

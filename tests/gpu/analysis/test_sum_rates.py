@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 import sum_cases
 
 
@@ -11,3 +12,9 @@ def test_no_false_alarm_and_no_gross_fault_cleared():
     tally = Counter((kind, fault) for kind, fault, _ in found)  # "cannot tell" of everything would pass so far
     assert tally["correct", False] >= 9 * tally["correct", None]
     assert tally["faulty", True] >= max(20, 3 * tally["faulty", None])
+
+
+@pytest.mark.parametrize("seed", [97, 172, 227, 332, 335, 967, 970, 1275, 1355, 1388])
+def test_three_times_the_error_is_not_cleared_in_a_few_elements(seed):
+    """Each fault is within the allowance of some order: by its sign, by one element, or by the last rounding."""
+    assert [trial[:2] for trial in sum_cases.judge_few(seed)] == [("correct", False), ("faulty", None)]

@@ -19,6 +19,8 @@ _GROSS, _GROSS_IF_DECLARED = 0.25, 0.5  # an allowance of this share of a sum cl
 _SLIGHT = 0.01
 _MARGIN = 10  # an arithmetic that is only a guess explains errors up to this many times its typical one
 _FEWEST = 4  # elements that make a pattern
+_FEW = 8  # elements, up to which one alone may carry a fault past the allowance
+_MOST_TIMES = 2.4  # the replays' RMS error. It is below 3 even if their own is estimated high
 
 
 class Observed:
@@ -41,6 +43,22 @@ class Observed:
 
     def leave_out(self, elements: Array) -> None:
         self.counted = self.counted & ~elements
+
+    @quiet
+    def is_near(self, replays: Array, elements: Array, either_sign: bool) -> bool:
+        """Whether the RMS error of a few elements, from the exact sums, is within reach of the replays' own.
+
+        Unless `either_sign`, replays that lean one way excuse an error the other way only by their spread.
+        """
+        if elements.sum() > _FEW:
+            return True
+        sums = self.sums
+        weights = sums.unit[elements] / sums.unit[elements].max()
+        mine, theirs = ((it - sums.errors_of_exact)[:, elements] * weights for it in (self.errors, replays))
+        least, lean, spread = sums.scales.ulp[elements] * weights / 2, theirs.mean(axis=0), theirs.std(axis=0)
+        against = (mine * lean < 0) & (np.abs(lean) > spread) & (np.abs(mine) > _MOST_TIMES * np.maximum(spread, least))
+        usual = max(np.mean(theirs**2), np.mean(least**2))
+        return bool(np.mean(mine**2) <= _MOST_TIMES**2 * usual and (either_sign or not against.any()))
 
     @quiet
     def too_accurate_for(self, register: Register, typical: Array, faulty: Array) -> bool:
@@ -111,13 +129,16 @@ def fit_errors(arithmetic: Arithmetic, seen: Observed, wrong: Array) -> Work[Fit
         return Fit(arithmetic, wrong)
     trusted = arithmetic.support is Support.USUAL
     trusted |= arithmetic.support is Support.TERMS and seen.ends_in_zero_bits(wrong)
+    # Like terms lean one way in one order and the other way in another, but truncation has one direction.
+    near_usual = seen.is_near((yield from sums.finite_replays(register, ATOMICS)), elements, not register.truncates)
     best = None
     for order in sums.orders(register):
         if not (allowance := (yield from sums.allowance(register, order, elements))):
             continue
         outliers = allowance.outliers(seen.extremes, stats.count)
         best = best or Fit(arithmetic, outliers)
-        if not outliers.any() and allowance.accepts(seen.errors):
+        near = near_usual or seen.is_near((yield from sums.finite_replays(register, order)), elements, False)
+        if near and not outliers.any() and allowance.accepts(seen.errors):
             blind = allowance.blind_spot
             gross = blind > (_GROSS_IF_DECLARED if arithmetic.declared else _GROSS)
             gross |= blind > _SLIGHT and not seen.cancels and allowance.accepts(sums.errors(np.zeros((1, len(wrong)))))

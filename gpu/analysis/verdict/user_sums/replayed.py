@@ -39,6 +39,7 @@ class ReplayedSums:
         self._rounded = np.where(np.isfinite(rounded), rounded, answer.nearest)
         norm, adds = np.sqrt(self._squares()), np.maximum(exact.nonzero - 1.0, 0)
         self.scales = Scales(answer.nearest / self.unit, norm, adds, stored.ulp(self._rounded) / self.unit)
+        self.errors_of_exact = self.errors(answer.nearest)  # not 0, as errors are from the rounded sums
         wanted = min(_ERRORS // exact.terms.size, _ADDS // max(len(exact.terms), 1))
         self._count = min(max(wanted, _FEWEST_REPLAYS), _MOST_REPLAYS)
         self._replays: dict[tuple[Register, RandomOrder], Array] = {}
@@ -74,7 +75,7 @@ class ReplayedSums:
             self._replays[register, order] = self.errors(self.stored.round((yield from self._sums(register, order))))
         return self._replays[register, order]
 
-    def _finite_replays(self, register: Register, order: RandomOrder) -> Work[Array]:
+    def finite_replays(self, register: Register, order: RandomOrder) -> Work[Array]:
         return np.nan_to_num((yield from self.replays(register, order)), posinf=0, neginf=0)
 
     def typical_error(self, register: Register) -> Work[Array]:
@@ -84,14 +85,14 @@ class ReplayedSums:
             return np.asarray(np.hypot(adding, register.inputs.unit_roundoff * self.scales.norm))
         sizes = [self.scales.noise(register.format.unit_roundoff, self.scales.truth)]
         for order in (ATOMICS, NEARLY_IN_ORDER):
-            sizes.append(np.sqrt(np.mean((yield from self._finite_replays(register, order)) ** 2, axis=0)))
+            sizes.append(np.sqrt(np.mean((yield from self.finite_replays(register, order)) ** 2, axis=0)))
         return np.asarray(np.max(sizes, axis=0))
 
     def allowance(self, register: Register, order: RandomOrder, elements: Array) -> Work[Allowance | None]:
         """None for an order that would only be a second chance for the same errors."""
-        replays = yield from self._finite_replays(register, order)
+        replays = yield from self.finite_replays(register, order)
         if order is NEARLY_IN_ORDER:  # it counts only where the order of the terms matters, as when they are sorted
-            shuffled = yield from self._finite_replays(register, ATOMICS)
+            shuffled = yield from self.finite_replays(register, ATOMICS)
             mine, theirs = (np.sqrt(np.mean(errors[:, elements] ** 2)) for errors in (replays, shuffled))
             if mine <= 0.9 * rms_limit(int(elements.sum())) * theirs:
                 return None
