@@ -42,6 +42,7 @@ from ulpscope.gpu.checks.workload import Cache, WorkloadCheck
 from ulpscope.gpu.errors import InputError, RunError
 from ulpscope.gpu.formats import DTYPES, Format, format_of
 from ulpscope.gpu.io.arrays import HostArray, Values
+from ulpscope.gpu.io.readers import match_columns
 from ulpscope.gpu.io.terms_file import convert
 from ulpscope.gpu.memory import BYTES_PER_OBSERVED, require_memory
 from ulpscope.gpu.progress import Work
@@ -164,7 +165,8 @@ class ArrayCheck(Check):
         reference, terms = self._given.reference, self._given.terms
         self._first = first
         if reference:
-            self._references, notes = match_reference(reference, first)
+            matched, notes = match_reference(reference, first)
+            self._references = {name: match_columns(values, first[name], notes) for name, values in matched.items()}
             self._notes += notes
         return self._summed_by(terms) if terms else None
 

@@ -1,5 +1,6 @@
 """Reads the arrays that users saved or printed. Every failure is an InputError that names the file."""
 
+from ulpscope.gpu.io.readers.column_order import match_columns
 from ulpscope.gpu.io.readers.options import DTYPE_NAMES, ReadOptions, parse_shape
 from ulpscope.gpu.io.readers.runs import Saved, read_inputs, read_outputs, read_pasted, read_runs
 from ulpscope.gpu.io.readers.stored import Stored
@@ -9,6 +10,7 @@ __all__ = [
     "ReadOptions",
     "Saved",
     "Stored",
+    "match_columns",
     "parse_shape",
     "read_inputs",
     "read_outputs",

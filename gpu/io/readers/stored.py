@@ -30,6 +30,8 @@ class Stored:
     swapped: bool = False
     resolution: float | None = None  # the largest rounding that printed digits allow; None for the bits
     elided: bool = False  # the shape covers only the values that were printed
+    titles: tuple[str, ...] = ()  # of a table's columns of values
+    axes: tuple[str, ...] = ()  # the labels of the indices that placed a text's values
 
     def __post_init__(self) -> None:
         require_shape(self.shape)

@@ -12,16 +12,19 @@ _WHOLE = r" *+\d{1,18}+(?: *+, *+\d{1,18}+){0,31}+ *+,?"
 # `other` is a time of day, a source line, a symbol that gdb names, or the prefix of a log line.
 _TOKEN = re.compile(
     rf"(?P<subscript>(?:\[{_WHOLE}\]){{1,32}}|\({_WHOLE}\))"
+    r"|(?P<out_of>[\[(] *+\d{1,18}+ *+(?i:/|of) *+\d++ *+[\])]"
+    r"|(?<![\w./])\d{1,18}+(?:/\d++(?![\w./])| (?i:of) \d++(?=:)))"
     r"|(?P<other>^[IWEF]\d{4}(?= \d\d:)|(?:\d{4}-\d\d-\d\dT)?\d++:\d\d:\d\d[\d.,]*+(?:Z|[-+]\d\d:?\d\d)?"
     r"|\w++\.(?:cuh?|cc?|[ch]pp|h|py)(?::\d++|\(\d++\))|"
     r"<[\w:.]++(?:\+\d++)?>|^\[ *\d[\w.: -]{1,40}\](?= *[A-Za-z]))"
     r"|(?P<dots>\.\.\.+|…)"
-    r"|(?P<chunk>[-+]?(?:(?i:nan)\(\w*\)|cuda:|[\w#∞$%]|\.(?!\.)|(?<=[\w.,])[-+/](?=[\w.])|(?<=[\d.]),(?=[-+]?\d))++)"
+    r"|(?P<chunk>[-+]?(?:(?i:nan)\(\w*\)|(?i:cuda):|[\w#∞$%]|\.(?!\.)|(?<=[\w.,])[-+/](?=[\w.])|(?<=[\d.]),(?=[-+]?\d))++)"
     r"|(?P<mark>:?=++>?|:|->)"
     r"|(?P<sign>[^\s,;])"
 )
 _BEFORE_COLON = re.compile(r" *:")
 _BEFORE_MARK = re.compile(r" *(?:<[\w:.+]+>:|:|=(?!=)|->)")
+_LINE_END = re.compile(r"\s*+$")
 _KEY = re.compile(r"\d{1,18}|0x[\da-fA-F]{1,16}")
 _NUMBERED = re.compile(r"([A-Za-z_]+?)[-_#]?(\d{1,18})")
 _OUT_OF = re.compile(r"#?(\d{1,18})(?:[-/]\d+)?")
@@ -29,9 +32,9 @@ _SETTING = re.compile(r"[-+]?[\d.]+(?:[a-zµ%/]{2,8}|[s%x])|\d+(?:[-/.x]\d+){2,}
 # A sign, a power or an unknown character, which may change the number beside it.
 _DETACHED = re.compile(r"- +\.?\d|\^ *-?\d|\ufffd+\d")
 _EXPONENT = re.compile(r"[eE][-+]\d+")
-_SHORT_PAIR = re.compile(r"\b(?:[bw]\d+[ ,:/]+[tw]|r\d+[ ,:/]+c)\d", re.IGNORECASE)
+SHORT_PAIR = re.compile(r"\b(?:[bw]\d+[ ,:/]+[tw]|r\d+[ ,:/]+c)\d", re.IGNORECASE)
 _INDEXED = re.compile(r"[ ,]+(?:thread|warp|lane|col)\w*\[", re.IGNORECASE)
-_NUMBERING = re.compile(r"\d{1,18}\. +[A-Za-z'|]")  # of a list
+_NUMBERING = re.compile(r"\d{1,18}(?:\.[,;]?\s+[A-Za-z'|]|\)\W*+\w)")  # of a list
 _OF = (["of"], ["out", "of"])
 _SAYS = ("is", "was", "are", "equals")
 
@@ -98,9 +101,16 @@ def split_line(number: int, text: str) -> Line:
                 own = False
             assigned = square and not keyed and _BEFORE_MARK.match(text, token.end())
             kind = Kind.SUBSCRIPT if own or assigned else Kind.KEY
-            if marked and words and not (keyed or assigned):
+            if marked and (words or (fields and _LINE_END.match(text, token.end()))) and not (keyed or assigned):
                 kind = Kind.OTHER if square else Kind.VALUES
             add(re.findall(r"\d+", piece), kind).grouped = True
+        elif group == "out_of":
+            place, total = re.findall(r"\d+", piece)
+            set_off = piece[0] in "[(" or _BEFORE_COLON.match(text, token.end())
+            if set_off or keyed or not (last or (words and not marked)):  # and so not `correct 95/100`
+                add([place], Kind.KEY)
+                piece = total
+            others.append(piece)
         elif group == "mark":
             marked = True
         elif group == "dots" and last:
@@ -113,13 +123,13 @@ def split_line(number: int, text: str) -> Line:
             bracketed = piece == "[" and not (words and token.start() == word_end)
             continue
         elif group == "chunk":
-            if not fields and _NUMBERING.match(text, token.start()):
-                add([piece[:-1]], Kind.KEY)
+            if not fields and _NUMBERING.match(text, token.start()) and "(" not in text[: token.start()]:
+                add([piece.rstrip(".")], Kind.KEY)
                 continue
             piece = piece if NUMBER.fullmatch(piece) else piece.rstrip(".")
-            keyed = keyed or bool(piece[:1] == "#" and _BEFORE_COLON.match(text, token.end()))
+            keyed = keyed or piece[:1] == "#" or text.endswith("@", 0, token.start())
             if keyed and (found := _OUT_OF.fullmatch(piece)):
-                piece = found[1]
+                piece, marked = found[1], marked and piece[0] != "#"
             indices = (keyed and not marked) or _BEFORE_COLON.match(text, token.end())
             numbers = [piece] if NUMBER.fullmatch(piece) and not indices else piece.split(",")
             if all(map(NUMBER.fullmatch, numbers)):
@@ -127,7 +137,13 @@ def split_line(number: int, text: str) -> Line:
                 before = _BEFORE_COLON if any(each.kind is Kind.VALUES for each in fields[-2:]) else _BEFORE_MARK
                 if whole and ((keyed and not marked) or before.match(text, token.end())) and (keyed or not bracketed):
                     add(numbers, Kind.KEY)
-                elif whole and not marked and words in _OF and fields and fields[-1].kind is Kind.KEY:
+                elif (
+                    whole
+                    and not marked
+                    and [word.lower() for word in words] in _OF
+                    and fields
+                    and fields[-1].kind is Kind.KEY
+                ):
                     others.append(piece)  # `element 3 of 24 is 1.5`
                     words.clear()
                 elif last:
@@ -147,7 +163,7 @@ def split_line(number: int, text: str) -> Line:
                 add([found[2]], Kind.KEY)
             elif piece.strip("#%$"):
                 words.append(piece.lstrip("."))
-                marked, word_end = piece in _SAYS, token.end()
+                marked, word_end = piece.lower() in _SAYS, token.end()
         bracketed = False
     for one, other in pairwise(fields):  # `thread 0: sum = thread 1: sum = 1.5`, from threads that print in pieces
         if (
@@ -163,7 +179,7 @@ def split_line(number: int, text: str) -> Line:
 def _numbered(word: str, around: str) -> re.Match[str] | None:
     """`thread3`, `T3`, `run_3` and the `b0` of `b0 t3`, but not `H100` or `float32`."""
     found = _NUMBERED.fullmatch(word) if word[-1:].isdigit() else None
-    short = (*"btwrc",) if found and _SHORT_PAIR.search(around) else ("t",)
+    short = (*"btwrc",) if found and SHORT_PAIR.search(around) else ("t",)
     return found if found and (is_index(found[1]) or is_run(found[1]) or found[1].lower() in short) else None
 
 

@@ -3,10 +3,12 @@
 import re
 from itertools import pairwise
 
+from ulpscope.gpu.io.readers.text.names import is_run
+from ulpscope.gpu.io.readers.text.subscripts import plain_subscripts
 from ulpscope.gpu.io.readers.text.tables import is_numbers
 
 _PAIRED = re.compile(
-    r"^(?!\[\d\d:\d\d)\[\d++(?::\d++)++\](?= )|(?<!\S)<\d++(?:, ?\d++)*+>", re.MULTILINE
+    r"^(?!\[\d\d:\d\d)\[\d++(?:[:|]\d++)++\](?!\w)|(?<!\S)<\d++(?:, ?\d++)*+>", re.MULTILINE
 )  # block, thread
 _RUN_TOGETHER = re.compile(r"^([A-Za-z_]\w*+)(?=[ \[(=:]).{8,}", re.MULTILINE)
 _BARS = str.maketrans("│┃║┆", "||||")
@@ -15,8 +17,14 @@ _BETWEEN_BARS = re.compile(r"^ *+\|(.*)\| *+$", re.MULTILINE)
 _PANDAS_FOOTER = re.compile(r"^(?:\[\d+ rows x \d+ columns\]|(?:(?:Name|Length): .*, )?dtype: \w+) *$", re.MULTILINE)
 _PANDAS_ROW = re.compile(r"^(\d++)( ++\S.*)")
 _RANGE = re.compile(r"(?:(?<=\w)|^)\[(\d++)(?::|\.\.|-)\d++\](?= *[=:])", re.MULTILINE)
+_ABOVE_ROWS = re.compile(
+    r"^(\[?[A-Za-z][\w .]{0,60}+(?:\[[\dx]++)?\]?)"
+    r"(?=\n++(?i:row +|i ?= ?|[\[(])?0[\]):| ]++[-+\[({ ]*+(?i:\d|nan|inf))",
+    re.MULTILINE,
+)
+_RUN_COMMENT = re.compile(r"^# *+([A-Za-z]++) ?#?\d++ *+$", re.MULTILINE)
 _LEVEL = re.compile(r"^(?:\[(?:INFO|DEBUG)\]|(?:INFO|DEBUG):(?:[\w.]+:)?)(.*)", re.MULTILINE)
-_TITLE = re.compile(r"[A-Za-z]\w*+(?: [\w#]++){0,3} *+")
+_TITLE = re.compile(r"\[?[A-Za-z]\w*+(?: [\w#]++){0,3}\]? *+")
 
 
 def plain_layout(text: str) -> str:
@@ -24,8 +32,12 @@ def plain_layout(text: str) -> str:
     text = _LEVEL.sub(lambda found: found[1] if is_numbers(found[1]) else found[0], text)
     # Several ranges are placed by their starts.
     text = _RANGE.sub(r"[\1]" if len(set(_RANGE.findall(text))) > 1 else "", text)
-    text = _PAIRED.sub(lambda found: f"({found[0][1:-1].replace(':', ',')})", text)
-    return _headings(_RUN_TOGETHER.sub(_parted, text))
+    text = _RUN_COMMENT.sub(lambda found: f"{found[0][1:].strip()}:" if is_run(found[1]) else found[0], text)
+    text = plain_subscripts(text)
+    text = _PAIRED.sub(lambda found: f"({found[0][1:-1].replace(':', ',').replace('|', ',')})", text)
+    text = _headings(_RUN_TOGETHER.sub(_parted, text))
+    # Rows that have only a number for a label are named by the line above the first.
+    return _ABOVE_ROWS.sub(r"\1:", text) if len(set(_ABOVE_ROWS.findall(text))) > 1 else text
 
 
 def _headings(text: str) -> str:
@@ -45,7 +57,9 @@ def _headings(text: str) -> str:
 
 def _parted(found: re.Match[str]) -> str:
     """`sum = 1.5sum = 2.5`, from a printf with no line end."""
-    return re.sub(rf"(?<=\d)(?={found[1]}[ \[(=:])", " ", found[0]) if found[0].count(found[1]) > 1 else found[0]
+    start = found[0][: len(found[1]) + 1]
+    parted = rf"\b0[xX][\da-fA-F]++(?![\w.])|(?<=\d)(?={re.escape(start)})"  # hexadecimal digits are no name
+    return re.sub(parted, lambda at: at[0] or " ", found[0]) if found[0].count(start) > 1 else found[0]
 
 
 def _drawn_table(text: str) -> str:

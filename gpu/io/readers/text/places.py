@@ -11,7 +11,7 @@ from ulpscope.gpu.io.arrays import SOLE_OUTPUT
 from ulpscope.gpu.io.readers.failures import Unreadable, listed, shortened
 from ulpscope.gpu.io.readers.options import Shape
 from ulpscope.gpu.io.readers.text.fields import Kind, key_of, split_line
-from ulpscope.gpu.io.readers.text.names import expected_of, is_index, is_perhaps_run, is_run, is_thread
+from ulpscope.gpu.io.readers.text.names import expected_of, is_column, is_index, is_perhaps_run, is_run, is_thread
 from ulpscope.gpu.io.readers.text.spelling import Printed, PrintedRun, value_of
 from ulpscope.gpu.text import counted
 
@@ -58,7 +58,7 @@ def _places(name: str, pieces: Sequence[Piece], notes: list[str]) -> tuple[list[
             )
     axes = [
         (label, [piece.keys[label][at] for piece in pieces])
-        for label in sorted(first.keys, key=lambda label: (label == OWN, bool(is_thread(label))))
+        for label in sorted(first.keys, key=lambda label: (label == OWN, bool(is_thread(label) or is_column(label))))
         if all(len(piece.keys.get(label, ())) == len(first.keys[label]) for piece in pieces)
         for at in range(len(first.keys[label]))
     ]
@@ -66,6 +66,7 @@ def _places(name: str, pieces: Sequence[Piece], notes: list[str]) -> tuple[list[
     def distinct(chosen: list[tuple[str, list[int]]]) -> int:
         return len(set(zip(*(column for _, column in chosen), strict=True))) or 1
 
+    fixed = [label for label, column in axes if label != OWN and column[0] and len(set(column)) == 1 < len(column)]
     axes = [axis for axis in axes if axis[0] == OWN or distinct([axis]) > 1]
     for axis in [axis for axis in axes if is_perhaps_run(axis[0])]:
         rest = [each for each in axes if each is not axis]
@@ -83,7 +84,8 @@ def _places(name: str, pieces: Sequence[Piece], notes: list[str]) -> tuple[list[
     used = [label for label in dict.fromkeys(labels) if label.strip() and label != OWN]
     if used:
         notes.append(f"Elements are ordered by {listed(used)}.")
-    if spare := [label for label in dict.fromkeys(label for label, _ in axes) if label not in labels]:
+    unused = (label for label in (*fixed, *(label for label, _ in axes)) if label not in labels)
+    if spare := list(dict.fromkeys(label.strip() or "other indices" for label in unused)):
         notes.append(f"Passed over beside `{shortened(name)}`, as it is placed without them: {listed(spare)}.")
     return labels, list(zip(*(column for _, column in kept), strict=True)) or [()] * len(pieces)
 
@@ -124,7 +126,7 @@ def _join(name: str, labels: list[str], indices: list[Shape], run: Sequence[Piec
         last = sum(place * math.prod(shape[axis + 1 :]) for axis, place in enumerate(indices[-1]))
         short_block = OWN not in labels and gapless and starts == {0} and last == len(indices) - 1
         shape, shown = shape if whole else (len(indices),), shown if short_block else tuple(indices)
-    return replace(model, words=words, shape=shape + model.shape, shown=shown, first_index=first)
+    return replace(model, words=words, shape=shape + model.shape, shown=shown, first_index=first, axes=tuple(labels))
 
 
 def _are_offsets(labels: list[str], indices: list[Shape], run: Sequence[Piece]) -> bool:
@@ -148,14 +150,21 @@ class Labelled(NamedTuple):
     label: str
     printed: Printed
     line: int
+    heading: str = ""  # that it stands under
 
 
 def as_runs(found: Sequence[Labelled], notes: list[str]) -> list[PrintedRun]:
     """Names are outputs, `row 1` and `x[1]` are parts of one, and `run 1`, `try 1` or no name at all are runs."""
     series = defaultdict(list)
-    for label, printed, line in found:
+    for label, printed, line, heading in found:
         name, keys = _name_and_keys(label)
+        if name == SOLE_OUTPUT and keys:  # `Row 0` is a part of what its heading names
+            above, outer = _name_and_keys(heading)
+            name, keys = above or name, outer | keys
         series[name].append(Piece(keys, printed, line))
+    for name, pieces in series.items():  # `out (5)` above five values is their number
+        if all(piece.keys == {OWN: piece.printed.shape} for piece in pieces):
+            series[name] = [piece._replace(keys={}) for piece in pieces]
     names = {"".join(letter for letter in name if not letter.isdigit()) for name in series}
     # A debugger's `$1` and a model's `layer1.weight` are different arrays.
     if len(series) > 1 and ("" in series or (len(names) == 1 and not set("$.") & set(*names))):

@@ -10,11 +10,12 @@ from ulpscope.gpu.io.readers.text.names import is_size
 from ulpscope.gpu.io.readers.text.places import Labelled, as_runs, note_passed
 from ulpscope.gpu.io.readers.text.spelling import NUMBER, Printed, PrintedRun, plain_words
 from ulpscope.gpu.io.readers.text.tables import is_numbers
+from ulpscope.gpu.io.readers.text.templates import HEADING
 
 _START = re.compile(
     r"\b(?P<call>tensor|Tensor|array|Array|DeviceArray|matrix|memmap)\(\s*"
     r"|\bnp\.(?P<scalar>b?float\d+|u?int\d+)\("
-    r"|(?<![\w\]])(?<!Size\()(?=\[[\[\s]{0,80}+(?:[-+]?\.?\d|[-+]?(?i:nan|inf|true|false)\b|\]))"
+    r"|(?<![\w\]])(?<!Size\()(?=\[[\[\s]{0,80}+(?:[-+]?\.?\d|[-+]?(?i:nan|inf|infinity|true|false)\b|\]))"
 )
 _TOKEN = re.compile(r"[\[\],]|[^\s\[\],]+")
 _SCALAR = re.compile(r"[^\s,()]*")
@@ -22,7 +23,7 @@ _SUFFIX = re.compile(r"(?:[^()]|\([^()]*\)){0,400}\)")
 _DTYPE = re.compile(r"dtype=['\"]?(?:\w+\.)*([<>|]?\w+)")
 _SHAPE = re.compile(r"(?:shape|size)=(\([\d, ]*\))")
 _LABEL = re.compile(
-    r"((?:[\w$]|[(\[][\d, ]+[)\]])(?:[\w.$ ]|[(\[][\d, ]+[)\]]|(?<=\d)[:,]|=(?=\d))*?)['\"]?\s*[=:]\s*$"
+    r"((?:[\w$]|[(\[][\d, ]+[)\]])(?:[\w.$ ]|[(\[][\d, ]+[)\]]|(?<=\d)[:,]|=(?=\d))*?)['\"]?\s*[=:|]\s*$"
 )
 _WORDS = re.compile(r"^([A-Za-z][\w. ]{0,60}?) +$")  # as print("step", 3, x) leaves them, with no colon
 _ENDS_LINE = re.compile(r"[ \t,;})]*(?:$|\[|['\"]?\w+['\"]?\s*[=:])", re.MULTILINE)
@@ -35,7 +36,7 @@ _MAX_DEPTH = 32
 def read_printouts(text: str, notes: list[str]) -> list[PrintedRun]:
     """Nothing, if brackets are not what holds this text's numbers."""
     found: list[tuple[bool, Labelled]] = []
-    around, at, passed, line = [], 0, 0, 1
+    around, at, passed, line, heading = [], 0, 0, 1, ""
     while start := _START.search(text, at):
         before = text[max(passed, start.start() - 120) : start.start()]
         label = _LABEL.search(before.rstrip().rpartition("\n")[2])
@@ -49,7 +50,9 @@ def read_printouts(text: str, notes: list[str]) -> list[PrintedRun]:
         printed, at = _call(text, start) if called else _brackets(text, start.end())
         if called or _ENDS_LINE.match(text, at) or (label and label.re is _LABEL and len(printed.words) > 1):
             line += text.count("\n", passed, start.start())
-            found.append((called, Labelled(label[1].strip() + ":" if label else "", printed, line)))
+            between = text[passed : start.start()].split("\n")[bool(passed) : -1]
+            heading = next(filter(HEADING.fullmatch, reversed(between)), heading)
+            found.append((called, Labelled(label[1].strip() + ":" if label else "", printed, line, heading)))
             line += text.count("\n", start.start(), at)
             around += "".join(text[passed : start.start()].rsplit(label[1] if label else "\0", 1)).split("\n")
             passed = at
@@ -62,7 +65,7 @@ def read_printouts(text: str, notes: list[str]) -> list[PrintedRun]:
         return []
     note_passed(around, notes)
     arrays = [labelled for _, labelled in found]
-    kinds = {(each.shape, each.stated_dtype, "".join(each.words).replace("-", "").isdigit()) for _, each, _ in arrays}
+    kinds = {(each.shape, each.stated_dtype, "".join(each.words).replace("-", "").isdigit()) for _, each, *_ in arrays}
     if len(kinds) > 1 and text.lstrip().startswith(("(tensor", "(array")) and text.count("\n(") == 0:
         return [{str(place): each.printed for place, each in enumerate(arrays)}]  # a function's several results
     return as_runs(arrays, notes)

@@ -11,17 +11,19 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array, quiet
 from ulpscope.gpu.io.arrays import SOLE_OUTPUT
 from ulpscope.gpu.io.process.signals import holding_the_gil
-from ulpscope.gpu.io.readers.failures import Unreadable, reading, shortened
+from ulpscope.gpu.io.readers.column_order import in_another_order
+from ulpscope.gpu.io.readers.failures import Unreadable, listed, reading, shortened
 from ulpscope.gpu.io.readers.options import ReadOptions, dtype_named, fit_shape
 from ulpscope.gpu.io.readers.stored import Outputs, Stored
 from ulpscope.gpu.io.readers.text import names
+from ulpscope.gpu.io.readers.text.bits import read_bits
 from ulpscope.gpu.io.readers.text.blocks import read_blocks
-from ulpscope.gpu.io.readers.text.columns import table_runs
+from ulpscope.gpu.io.readers.text.columns import note_counting_columns, table_runs
 from ulpscope.gpu.io.readers.text.places import note_passed
 from ulpscope.gpu.io.readers.text.printouts import read_printouts
 from ulpscope.gpu.io.readers.text.rewriting import respell
 from ulpscope.gpu.io.readers.text.spelling import Printed, PrintedRun, value_of
-from ulpscope.gpu.io.readers.text.tables import is_numbers, read_table
+from ulpscope.gpu.io.readers.text.tables import is_numbers, is_under_header, read_table
 from ulpscope.gpu.io.readers.text.templates import Templates
 from ulpscope.gpu.io.readers.text.values import Known, convert
 from ulpscope.gpu.text import brief, counted
@@ -44,11 +46,15 @@ def read_texts(
                     "A text that prints an output several times was read as that many runs. "
                     "If they are parts of one array, print an index with each."
                 )
+            if len(runs[0]) > 1:
+                notes.append(f"The text was read as the outputs {listed(list(runs[0]), 20)}.")
             files.append([{} for _ in runs])
             for run, outputs in zip(runs, files[-1], strict=True):
                 for name, printed in run.items():
                     if len(run) == 1 and options.shape is not None:
                         printed = replace(printed, shape=fit_shape(options.shape, len(printed.words)))
+                    if options.shape is None:
+                        note_counting_columns(printed, notes)
                     series[name].append((origin, printed, outputs))
     results = [name for name in series if len(series) == 1 or names.expected_of(name) is None]
     for name, found in series.items():
@@ -92,7 +98,7 @@ def _same(one: Stored, other: Stored) -> bool:
 
 def _find(text: str, options: ReadOptions, csv_file: bool, notes: list[str]) -> list[PrintedRun]:
     """Of a table of templates, printed arrays and rows of bare numbers, whichever holds the most."""
-    text = respell(text, options.dtype)
+    text = read_bits(respell(text, options.dtype), notes)
     if not text.strip():
         raise Unreadable("it is empty.")
     lines = text.split("\n")
@@ -100,6 +106,8 @@ def _find(text: str, options: ReadOptions, csv_file: bool, notes: list[str]) -> 
     bare = [line for line in lines if line.strip()] if not worded else list(filter(is_numbers, lines))
     templates = Templates(worded)
     has_table = templates.indexed > max(len(bare), 1)
+    if has_table and is_under_header(lines, min(templates.used)):
+        return table_runs(read_table(text, options, notes, csv_file=csv_file), options.size, notes)
     remarks: list[str] = []
     try:
         rest = ("" if has_table and number in templates.used else line for number, line in enumerate(lines, 1))
@@ -113,7 +121,7 @@ def _find(text: str, options: ReadOptions, csv_file: bool, notes: list[str]) -> 
         notes += remarks
         note_passed([line for number, line in worded if has_table and number in templates.used], notes)
         return printouts
-    if has_table or (templates.used and not bare):
+    if has_table or (templates.used and not bare and not templates.outnumbered):
         runs = templates.runs(options, notes)
         note_passed(bare, notes)
         return runs
@@ -132,7 +140,7 @@ def _store(
                 f"{origin} and {first_origin} show different elements of `{shortened(name)}`. "
                 "Print the same elements, or all of them, in every run."
             )
-        if printed.titles != first.titles and sorted(printed.titles) == sorted(first.titles):
+        if in_another_order(printed.titles, first.titles) or in_another_order(printed.axes, first.axes):
             raise InputError(f"{origin} has the columns of {first_origin} in another order. Save them in one order.")
     known = Known(
         _stated_dtype(arrays, asked) or (beside.dtype.name if beside else None),
@@ -163,7 +171,9 @@ def _store(
             notes.append(f"{subject} counts as equal to {beside.origin} wherever that would print the same digits.")
         with reading(origin):
             whole = Stored.in_memory(origin, values[own].reshape(printed.shape))
-        stored.append(replace(whole, resolution=resolution, elided=bool(first.shown)))
+        stored.append(
+            replace(whole, resolution=resolution, elided=bool(first.shown), titles=printed.titles, axes=printed.axes)
+        )
     return stored
 
 

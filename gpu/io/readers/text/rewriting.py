@@ -18,7 +18,7 @@ _PROMPT = re.compile(
 _ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _TUPLE = re.compile(r"\([-+.,\d\sef()]*\);?")
 _JULIA_EXPONENT = re.compile(r"(\.\d++)f(?=-?\d{1,2}\b)")
-_JULIA_TYPE = re.compile(r"\b(Float(?:16|32|64))(\[[^\[\]]*+\])")
+_JULIA_TYPE = re.compile(r"\b(Float(?:16|32|64)|U?Int(?:8|16|32|64))(\[[^\[\]]*+\])")
 _JULIA_ROWS = re.compile(r"\[((?:[^\[\];]++;)++[^\[\];]++)\]")
 _DECLARATION = re.compile(r"^[ \t]*+(?:[\w:<>,]++ ++){1,6}(\w++) ?(?:\[\w*+\])*+(?= *+=?\s*+\{)", re.MULTILINE)
 _CAST = re.compile(r"\([@\w ]{1,60}+(?:\[\d++\])++\) (?=\{|\w+ = )")  # a debugger's `(float [3])`

@@ -38,6 +38,7 @@ class Printed:
     shown: object = None  # for an elided array, what tells which values these are
     first_index: int = 0
     titles: tuple[str, ...] = ()  # of a table's columns
+    axes: tuple[str, ...] = ()  # the labels of the indices that placed its values
 
 
 PrintedRun = dict[str, Printed]

@@ -18,7 +18,11 @@ _SAMPLE_LINES = 50
 _COMMENT = re.compile(r"(?:^|\s)(?:#(?![A-Z/0]+[!?]|N/A|##+$)|//|% ).*")
 _RULE = re.compile(r"(?=.*---)[-+|: ]+")
 # What a logger or a tool writes into the same stream.
-_LOGGED = re.compile(r"\s*+(?:=+\w+=+ |={5,} [A-Z]|\d+%\||\[?(?:\w*warn(?:ing)?|info|debug|note)[\]:])", re.IGNORECASE)
+_LOGGED = re.compile(
+    r"\s*+(?:=+\w+=+ |={5,} [A-Z]|\d+%\||\d+ (?:error|mismatch|failure)(?:e?s)?\b"
+    r"|\[?(?:\w*warn(?:ing)?|info|debug|note)[\]:])",
+    re.IGNORECASE,
+)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _ALMOST_NUMBER = re.compile(r"(?![-./\d]{8,10}\b(?<=[-./]\d\d)|\d\d?[-./]\d\d?[-./]\d|\d+:\d)[-+($\ufffd]?\.?\d")
 _NO_VALUE = re.compile(r"n/?a|null|none|#.*|\.\.\.|\?|-", re.IGNORECASE)
@@ -51,8 +55,12 @@ def read_table(
 ) -> Table:
     """`plain` says that no row or column only counts the others."""
     lines = ["" if _RULE.fullmatch(line) else _COMMENT.sub("", line) for line in text.split("\n")]
-    logged = {line for line in lines if _LOGGED.match(line)} if any(map(is_numbers, lines)) else set()
+    logged = (
+        {line for line in lines if _LOGGED.match(line)} if any(map(NUMBER.match, map(str.lstrip, lines))) else set()
+    )
     note_passed([line for line in lines if line in logged], notes)
+    if comments := [found[0] for found in _COMMENT.finditer(text)]:
+        notes.append(f"Passed over {counted(len(comments), 'comment')}, from `{shortened(comments[0].strip())}`.")
     lines = ["" if line in logged else line for line in lines]
     separator = _separator(lines)
     rows = _rows(lines, separator, first_line)
@@ -84,11 +92,37 @@ def read_table(
     if separator == ";" and not options.decimal and dotted and all(map(_THOUSANDS.fullmatch, dotted)):
         notes.append(f"The point in `{dotted[0]}` may group thousands. Give --decimal comma if it does.")
     words = plain_words(words, options.decimal, line_numbers.__getitem__)
-    titles = [header.cells[column] for column in columns] if header and not flat else []
-    known = any(is_result(title) or is_index(title) or is_run(title) for title in titles)
-    if separator == " " and len(titles) == len(data[0].cells) and not known:
-        titles = []  # the words of a title, such as `Expected values`
-    return Table(Printed(words, (len(words),) if flat else (len(data), len(columns))), titles, separator in " \t")
+    titles = [header.cells[column] for column in columns] if header else []
+    printed = Printed(words, (len(words),) if flat else (len(data), len(columns)), titles=tuple(titles))
+    if (
+        header
+        and separator == " "
+        and not _names_columns(titles, separator)
+        and "  " not in lines[header.line - first_line].strip()
+    ):
+        if len(titles) > 1 and not plain:  # it may be a title, such as `Expected values`
+            notes.append(
+                f"The columns under `{shortened(' '.join(header.cells))}` were read as one array. "
+                "If those words name them, put commas between the cells."
+            )
+        titles = []
+    return Table(printed, [] if flat else titles, separator in " \t")
+
+
+def _names_columns(titles: list[str], separator: str) -> bool:
+    if separator != " " and len(titles) > 1:
+        return all(map(str.isidentifier, titles))
+    return not any(map(NUMBER.fullmatch, titles)) and any(is_result(it) or is_index(it) or is_run(it) for it in titles)
+
+
+def is_under_header(lines: list[str], number: int) -> bool:
+    """Whether that line is a row of plain cells, and the line above has a title for each."""
+    filled = (line for line in reversed(lines[: number - 1]) if line.strip())
+    above = next((line for line in filled if not (_RULE.fullmatch(line) or _LOGGED.match(line))), "")
+    titles, cells = (_ANY_SEPARATOR.split(line.strip()) for line in (above, lines[number - 1]))
+    plain = all(NUMBER.fullmatch(cell) or cell.isidentifier() for cell in cells)
+    tabular = NUMBER.fullmatch(cells[0]) or any(each in above for each in _SEPARATORS.strip(" "))
+    return plain and bool(tabular) and len(titles) == len(cells) and all(map(str.isidentifier, titles))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -116,7 +150,7 @@ def _separator(lines: list[str]) -> str:
     """The one that leaves the most digits in cells that are numbers."""
     filled = [line for line in lines if line.strip()]
     sample = filled[:_SAMPLE_LINES] + filled[-_SAMPLE_LINES:]
-    sample = [line for line in sample if is_numbers(line)] or sample
+    sample = list(filter(is_numbers, sample)) or [line for line in sample if NUMBER.match(line.lstrip())] or sample
 
     def digits(separator: str) -> int:
         cells = (cell for line in sample for cell in _cells(line, separator))
@@ -161,7 +195,8 @@ def _find_data(rows: list[_Row], separator: str, numbered: bool, notes: list[str
     above, data, below = rows[: places[0]], rows[places[0] : places[-1] + 1], rows[places[-1] + 1 :]
     if above and separator == " " and len(above[-1].cells) == len(data[0].cells) - 1 and _numbers_rows(data):
         above[-1] = _Row(above[-1].line, ["", *above[-1].cells], (False, *above[-1].numeric))  # as pandas prints
-    header = above[-1] if above and len(above[-1].cells) == len(data[0].cells) else None
+    fitting = (row for row in reversed(above) if len(row.cells) == len(data[0].cells))
+    header = next((row for row in fitting if row is above[-1] or _names_columns(row.cells, separator)), None)
     # Between a title and the numbers, "" is how a spreadsheet saves an empty row.
     if above and above[0].has_words and " " in separator.join(above[0].cells):
         above = [row for row in above if row.cells != [""]]

@@ -18,6 +18,7 @@ from ulpscope.gpu.io.readers.text.fields import Field, Kind, Line, key_of, split
 from ulpscope.gpu.io.readers.text.keys import MOST_KEYS, find_keys, is_whole
 from ulpscope.gpu.io.readers.text.places import ADDRESS, OWN, Piece, assemble, note_passed, zip_runs
 from ulpscope.gpu.io.readers.text.spelling import NUMBER, Printed, PrintedRun, plain_words
+from ulpscope.gpu.io.readers.text.subscripts import part_numbered_names
 
 HEADING = re.compile(r".*[:=]\s*|\s*+[-=*]{2}\W*+\w.*")
 _NOT_A_TEMPLATE = re.compile(r"^\s*(?:#(?!\d)|//)|\d%\||\b(?:[tT]ensor|[aA]rray|np\.\w+)\(")
@@ -44,7 +45,9 @@ class Templates:
 
     def __init__(self, lines: Sequence[tuple[int, str]]) -> None:
         self._skipped = {number: text for number, text in lines if _NOT_A_TEMPLATE.search(text)}
-        self._lines = [split_line(number, text) for number, text in lines if number not in self._skipped]
+        self._remarks: list[str] = []
+        lines = part_numbered_names([line for line in lines if line[0] not in self._skipped], self._remarks)
+        self._lines = [split_line(number, text) for number, text in lines]
         tables = defaultdict(list)
         for line in self._lines:
             tables[tuple((field.word, field.kind) for field in line.fields)].append(line)
@@ -65,9 +68,20 @@ class Templates:
         chosen = [cell for each in self._series.values() for cell in each]
         self.indexed = sum(len(cell.field.numbers) for cell in chosen if cell.in_table) if results else 0
         self.used = {cell.line.number for cell in chosen}
+        self._tables, self._count = list(tables.values()), sum(len(cell.field.numbers) for cell in chosen)
+
+    @property
+    def outnumbered(self) -> bool:
+        """Whether what was chosen is only the lines around the results."""
+        unread = [table for table in self._tables if self.used.isdisjoint(line.number for line in table)]
+        floats = sum(not number.isdigit() for table in unread for number in _possible_results(table))
+        largest = max(self._tables, key=lambda table: len(_possible_results(table)))
+        repeats = len(largest) > 1 and bool(_possible_results(largest)) and any(largest is table for table in unread)
+        return repeats or floats > max(self._count, 2)
 
     def runs(self, options: ReadOptions, notes: list[str]) -> list[PrintedRun]:
         self._refuse_damage()
+        notes += self._remarks
         series = {name: each for short, cells in self._series.items() for name, each in _by_context(short, cells)}
         cells = [cell for each in series.values() for cell in each]
         lines = [cell.line.number for cell in cells for _ in cell.field.numbers]
@@ -122,6 +136,11 @@ class Templates:
                     f"line {line.number:,} has `{shortened(line.text.strip(), 60)}`, where a number is damaged or "
                     "missing. Correct or delete the line."
                 )
+
+
+def _possible_results(lines: list[Line]) -> list[str]:
+    fields = (field for line in lines for field in line.fields if field.kind is Kind.VALUES)
+    return [it for field in fields if not (field.has_unit or names.is_measurement(field.word)) for it in field.numbers]
 
 
 def _skeleton(text: str) -> str:
@@ -182,16 +201,22 @@ def _is_measured(cell: _Cell) -> bool:
 
 
 def _choose(cells: list[_Cell]) -> dict[str, list[_Cell]]:
-    """The outputs. Single numbers are outputs only if no table is, as they are most often a log's."""
+    """The outputs. Single numbers are outputs only if no table is, as they are most often a log's.
+
+    Beside a list they are outputs, unless they are settings, or are printed for fewer runs.
+    """
     series = defaultdict(list)
     for cell in cells:
         series[cell.name].append(cell)
     chosen = {}
     tables = any(cell.in_table for cell in cells)
+    lists = max(Counter(cell.name for cell in cells if len(cell.field.numbers) > 1).values(), default=0)
     for name, each in series.items():
         if layouts := {frozenset(cell.keys) - {_RUN} for cell in each if cell.in_table}:
             chosen[name] = [cell for cell in each if cell.in_table or frozenset(cell.keys) - {_RUN} in layouts]
-        elif rest := [cell for cell in each if not tables or len(cell.field.numbers) > 1]:
+            continue
+        logged = tables or len(each) < lists or (lists and (names.is_setting(name) or names.is_derived(name)))
+        if rest := [it for it in each if len(it.field.numbers) > 1 or not (logged or (lists and not it.field.marked))]:
             chosen[name] = rest
     most = max(map(len, chosen.values()), default=0)
     if not tables and most > 1:  # a setting that is printed once, above several runs

@@ -31,6 +31,23 @@ def test_printed_expected_values_are_the_reference_unless_one_is_given(report):
     assert report("compare", DATA / "dumps/expected.txt", "--reference", "ref.npy")["outputs"]["C"]["wrong"] == 0
 
 
+@pytest.mark.parametrize("options", [(), ("--shape", "2,2")])
+@pytest.mark.parametrize("gap", [",", " "])
+def test_a_references_columns_are_matched_by_name(report, gap, options):
+    Path("run.csv").write_text("a,b\n1.5,2.5\n3.5,4.5\n".replace(",", gap))
+    for last, wrong in (("3.5", 0), ("9.5", 1)):
+        Path("ref.csv").write_text(f"B,A\n2.5,1.5\n4.5,{last}\n".replace(",", gap))
+        found = report("compare", "run.csv", "--reference", "ref.csv", *options)
+        assert found["outputs"]["result"]["wrong"] == wrong and "matched by name" in " ".join(found["notes"])
+
+
+def test_a_reference_with_its_indices_in_another_order_is_refused(tmp_path, capsys):
+    (run := tmp_path / "run.csv").write_text("i,j,v\n0,0,1.5\n0,1,2.5\n1,0,3.5\n1,1,4.5\n")
+    (ref := tmp_path / "ref.csv").write_text("j,i,v\n0,0,1.5\n1,0,2.5\n0,1,3.5\n1,1,4.5\n")
+    assert main(["compare", str(run), "--reference", str(ref)]) == 2
+    assert "in another order" in capsys.readouterr().err
+
+
 def test_bit_patterns_one_step_apart_vary(report):
     found = report("compare", DATA / "dumps/bits-a.txt", DATA / "dumps/bits-b.txt", "--dtype", "float32")
     assert found["outputs"]["result"]["varying"] == 2

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import printout_cases
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -102,6 +103,14 @@ VECTORS = [
     "out[0] = 1.25 x 10^-1\nout[1] = \u20131.75\nout[2] = 2.5",
     "out[0:2] = 0.125 -1.75\nout[2:3] = 2.5",
     "out[0..2] = 0.125 -1.75 2.5",
+    "[2/3] x -1.75\n[1/3] x 0.125\n[3/3] x 2.5",
+    "3 of 3: 2.5\n1 of 3: 0.125\n2 of 3: -1.75",
+    "N=3 out[0] = 0.125\nN=3 out[1] = -1.75\nN=3 out[2] = 2.5",
+    "tid 0: N=3 0.125\ntid 1: N=3 -1.75\ntid 2: N=3 2.5",
+    "out[0] = 0.1 (0x3e000000)\nout[1] = -1.8 (0xbfe00000)\nout[2] = 2.5 (0x40200000)",
+    "out_2 = 2.5\nout_0 = 0.125\nout_1 = -1.75",
+    "i,N,value,bits,time_ms\n0,3,0.1,3e000000,0.5\n1,3,-1.8,bfe00000,0.4\n2,3,2.5,40200000,0.5",
+    "out status\n0.125 ok\n-1.75 ok\n2.5 ok\n0 errors",
     "{0,0,0} + {0.125,-1.75,2.5} = {0.125,-1.75,2.5}",
 ]
 MATRICES = [
@@ -143,6 +152,9 @@ MATRICES = [
     "1,0: 3.5\n0,0: 1.5\n0,1: 2.5\n1,1: 4.5",
     "out: (1,0) got 3.5\nout: (0,0) got 1.5\nout: (0,1) got 2.5\nout: (1,1) got 4.5",
     "Block[1] Thread[0] 3.5\nBlock[0] Thread[0] 1.5\nBlock[0] Thread[1] 2.5\nBlock[1] Thread[1] 4.5",
+    "C(0)(0) = 1.5\nC(0)(1) = 2.5\nC(1)(0) = 3.5\nC(1)(1) = 4.5",
+    "col 0 row 0: 1.5\ncol 0 row 1: 3.5\ncol 1 row 0: 2.5\ncol 1 row 1: 4.5",
+    "[0] [1.5 2.5]\n[1] [3.5 4.5]",
     "| 1.5 2.5 |\n| 3.5 4.5 |",
     "[[np.float32(1.5), np.float32(2.5)], [np.float32(3.5), np.float32(4.5)]]",
 ]
@@ -180,6 +192,13 @@ SEVERAL = [
     ("(tensor([1.5000, 2.5000]), tensor([3, 1]))", [{"0": [1.5, 2.5], "1": [3, 1]}]),
     ("   gpu   cpu\n0  1.5  1.50\n1  2.5  2.75", [{"gpu": [1.5, 2.5], "cpu": [1.5, 2.75]}]),
     ("idx: 3 1 2\nidx: 1 3 2", [{"idx": [3, 1, 2]}, {"idx": [1, 3, 2]}]),
+    (
+        "A:\n0: [1.5, 2.5]\n1: [1, 2]\nB:\n0: [3.5, 4.5]\n1: [1, 2]",
+        [{"A": [[1.5, 2.5], [1, 2]], "B": [[3.5, 4.5], [1, 2]]}],
+    ),
+    ("Int32[1 2; 3 4]", [{"result": [[1, 2], [3, 4]]}]),
+    ("a0,1.5\na1,2.5\na2,3.5", [{"result": [1.5, 2.5, 3.5]}]),
+    ("out: 1.5 2.5\nsum = 4.5\nN = 2", [{"out": [1.5, 2.5], "sum": 4.5}]),
     ("The sum is 1.5", [{"sum": 1.5}]),
     ("N = 8\nRun 1: sum = 1.5, time = 0.4 ms\nRun 2: sum = 1.75, time = 0.3 ms", [{"sum": 1.5}, {"sum": 1.75}]),
     ("run=1 i=0 v=3\nrun=0 i=0 v=1\nrun=0 i=1 v=2\nrun=1 i=1 v=4", [{"v": [1, 2]}, {"v": [3, 4]}]),
@@ -366,6 +385,20 @@ def test_bit_patterns():
     for text, dtype in refused:
         with pytest.raises(InputError, match=dtype):
             read(text, dtype=dtype)
+
+
+def test_bits_beside_digits_are_the_value_only_if_they_agree():
+    found = sole("x[0] = 1.000000 (0x3f800001)\nx[1] = 0.000000 (0x33800000)")
+    assert found.read().tolist() == [1 + 2**-23, 2**-24] and (found.dtype, found.resolution) == (np.float32, None)
+    assert sole("1.0 0x3c01").read().tolist() == [1 + 2**-10] and sole("1.0 0x3f81").read().tolist() == [1 + 2**-7]
+    saved = read("x[0] = 1.5 (0x3f800001)\nx[1] = 2.0 (0x40000000)")
+    assert lists(saved.runs[0])["x"] == [1.5, 2] and "read as integers" in " ".join(saved.notes)
+
+
+def test_generated_print_outs_are_never_misread_in_silence():
+    outcomes = {seed: printout_cases.judge(seed)[0] for seed in range(250)}
+    assert [seed for seed, outcome in outcomes.items() if outcome == "silent"] == []
+    assert list(outcomes.values()).count("right") >= 230  # refusing everything would pass so far
 
 
 @pytest.mark.parametrize("form", ["%f", "%g", "%.3e"])
