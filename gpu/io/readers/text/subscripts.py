@@ -19,7 +19,9 @@ _SUBSCRIPTS = re.compile(
 _PLAIN = re.compile(r"(?:\[\d+\])+")
 _DIGITS = re.compile(r"0x[\da-f]+|\d+", re.IGNORECASE)
 _ROW_NUMBER = re.compile(r"^[\[(] *+(\d++)[\])](?= ++[\[{][^\[\]\n]+[\]}] *+$)", re.MULTILINE)
-_NUMBERED = re.compile(r"(?<![\w.#])([A-Za-z_]\w*?)(?:_|(?!\w*_\d))(\d{1,9}(?:[A-Za-z_]\d{1,9}){0,3})(?![\w.(\[])")
+_NUMBERED = re.compile(
+    r"(?<![\w.#])([A-Za-z_]\w{0,60}?)(?:_|(?!\w{0,60}_\d))(\d{1,9}(?:[A-Za-z_]\d{1,9}){0,3})(?![\w.(\[])"
+)
 _SUBSCRIPTED = re.compile(r"\w\[ *\d")
 _LABEL_CELL = re.compile(r"[A-Za-z_]++\d++[,;\t](.*)")
 _FEWEST = 3  # names that differ only in their numbers
