@@ -399,7 +399,7 @@ def _faults(case, saved):
             elif any(stored.elided for stored in left.values()):
                 yield "is elided"
             elif any(stored.size == array.size for stored in left.values()):
-                yield "ordered by|put in order by|Lines with no index|Column 1 holds labels"
+                yield "ordered by|put in order by|Lines with no index"
             else:
                 yield rf"Passed over.*(?<![\w.]){name}\b|{_KEPT}"
         for name, stored in left.items():

@@ -19,7 +19,7 @@ _PANDAS_ROW = re.compile(r"^(\d++)( ++\S.*)")
 _RANGE = re.compile(r"(?:(?<=\w)|^)\[(\d++)(?::|\.\.|-)\d++\](?= *[=:])", re.MULTILINE)
 _ABOVE_ROWS = re.compile(
     r"^(\[?[A-Za-z][\w .]{0,60}+(?:\[[\dx]++)?\]?)"
-    r"(?=\n++(?i:row +|i ?= ?|[\[(])?0[\]):| ]++[-+\[({ ]*+(?i:\d|nan|inf))",
+    r"(?=\n++(?i:(?:row +|i ?= ?)0\b|[\[(]?0[\]):])[:| ]*+[-+\[({ ]*+(?i:\d|nan|inf))",
     re.MULTILINE,
 )
 _RUN_COMMENT = re.compile(r"^# *+([A-Za-z]++) ?#?\d++ *+$", re.MULTILINE)

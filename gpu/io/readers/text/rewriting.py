@@ -37,7 +37,7 @@ _MOST_REPEATS = 1_000_000
 def respell(text: str, dtype: str | None) -> str:
     """Every line keeps its number."""
     text = _PROMPT.sub("", _LINE_END.sub("\n", _INVISIBLE.sub("", text))).translate(_ASCII)
-    if _TUPLE.fullmatch(text.strip()) and "," in text:
+    if _TUPLE.fullmatch(text.strip()) and "," in text and ") (" not in text:
         return text.translate(str.maketrans("()", "[]"))
     if dtype and FORMATS[dtype].is_float and _is_bare_hex(text.split(), FORMATS[dtype].bits // 4):
         return re.sub(r"\S+", r"0x\g<0>", text)

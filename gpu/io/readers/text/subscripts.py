@@ -23,7 +23,7 @@ _NUMBERED = re.compile(
     r"(?<![\w.#])([A-Za-z_]\w{0,60}?)(?:_|(?!\w{0,60}_\d))(\d{1,9}(?:[A-Za-z_]\d{1,9}){0,3})(?![\w.(\[])"
 )
 _SUBSCRIPTED = re.compile(r"\w\[ *\d")
-_LABEL_CELL = re.compile(r"[A-Za-z_]++\d++[,;\t](.*)")
+_LABEL_CELL = re.compile(r"([A-Za-z_]++)(\d{1,9}+)[,;\t](.*)")
 _FEWEST = 3  # names that differ only in their numbers
 
 
@@ -42,8 +42,8 @@ def part_numbered_names(lines: Sequence[tuple[int, str]], notes: list[str]) -> l
     """`out_0`, `out_1`, `out_2` or `R0C0`, `R0C1`, `R1C0` are one name and indices, if those count with no gap."""
     plain = {number for number, text in lines if not (_SUBSCRIPTED.search(text) or SHORT_PAIR.search(text))}
     places, widths = defaultdict(set), defaultdict(set)
-    if sum(bool((row := _LABEL_CELL.match(text)) and is_numbers(row[1])) for _, text in lines) >= _FEWEST:
-        return list(lines)  # a CSV file with a column of labels
+    if _has_label_column(lines):
+        return list(lines)
     for number, text in lines:
         stems = {_stem(found): found for found in _NUMBERED.finditer(text)} if number in plain else {}
         width = sum(len(field.numbers) for field in split_line(number, text).fields) if stems else 0
@@ -59,6 +59,13 @@ def part_numbered_names(lines: Sequence[tuple[int, str]], notes: list[str]) -> l
         return f"{found[1]}[{re.sub(r'[^0-9]', ',', found[2])}]" if _stem(found) in arrays else found[0]
 
     return [(number, _NUMBERED.sub(parted, text) if number in plain else text) for number, text in lines]
+
+
+def _has_label_column(lines: Sequence[tuple[int, str]]) -> bool:
+    """As a CSV file has, whose rows are `a0`, `a1` and `a2` in that order."""
+    rows = [row for _, text in lines if (row := _LABEL_CELL.match(text)) and is_numbers(row[3])]
+    places = [int(row[2]) for row in rows]
+    return len(rows) >= _FEWEST and len({row[1] for row in rows}) == 1 and places == sorted(places)
 
 
 def _stem(found: re.Match[str]) -> tuple[str, str]:

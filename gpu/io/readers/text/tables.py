@@ -97,7 +97,7 @@ def read_table(
     if (
         header
         and separator == " "
-        and not _names_columns(titles, separator)
+        and not _names_columns(titles)
         and "  " not in lines[header.line - first_line].strip()
     ):
         if len(titles) > 1 and not plain:  # it may be a title, such as `Expected values`
@@ -109,9 +109,7 @@ def read_table(
     return Table(printed, [] if flat else titles, separator in " \t")
 
 
-def _names_columns(titles: list[str], separator: str) -> bool:
-    if separator != " " and len(titles) > 1:
-        return all(map(str.isidentifier, titles))
+def _names_columns(titles: list[str]) -> bool:
     return not any(map(NUMBER.fullmatch, titles)) and any(is_result(it) or is_index(it) or is_run(it) for it in titles)
 
 
@@ -189,14 +187,21 @@ def _find_data(rows: list[_Row], separator: str, numbered: bool, notes: list[str
             raise Unreadable("no numbers were found in it." + _first_line(rows))
         layout = max(layouts, key=lambda each: layouts[each] * sum(each))
         places = [place for place, row in enumerate(rows) if row.numeric == layout and row.has_words]
+        if len(places) > 2 and [rows[at].cells[0].endswith(":") for at in places[-2:]] == [False, True]:
+            places.pop()  # `checksum: 1.5`, under rows such as `a 1.5`
         if len(places) == 1:
             row = rows[places[0]]
             raise _not_a_number(row, row.numeric.index(False))
     above, data, below = rows[: places[0]], rows[places[0] : places[-1] + 1], rows[places[-1] + 1 :]
     if above and separator == " " and len(above[-1].cells) == len(data[0].cells) - 1 and _numbers_rows(data):
         above[-1] = _Row(above[-1].line, ["", *above[-1].cells], (False, *above[-1].numeric))  # as pandas prints
-    fitting = (row for row in reversed(above) if len(row.cells) == len(data[0].cells))
-    header = next((row for row in fitting if row is above[-1] or _names_columns(row.cells, separator)), None)
+    # A row of units or a stray line may stand between the header and the numbers.
+    fitting = [row for row in reversed(above) if len(row.cells) == len(data[0].cells)]
+    named = (row for row in fitting if _names_columns(row.cells))
+    likely = (
+        row for row in fitting if row is above[-1] or (separator != " " and all(map(str.isidentifier, row.cells)))
+    )
+    header = next(named, None) or next(likely, None)
     # Between a title and the numbers, "" is how a spreadsheet saves an empty row.
     if above and above[0].has_words and " " in separator.join(above[0].cells):
         above = [row for row in above if row.cells != [""]]

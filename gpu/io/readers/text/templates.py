@@ -140,7 +140,8 @@ class Templates:
 
 def _possible_results(lines: list[Line]) -> list[str]:
     fields = (field for line in lines for field in line.fields if field.kind is Kind.VALUES)
-    return [it for field in fields if not (field.has_unit or names.is_measurement(field.word)) for it in field.numbers]
+    results = (it for it in fields if not (it.has_unit or names.is_measurement(it.word) or names.is_size(it.word)))
+    return [number for field in results for number in field.numbers]
 
 
 def _skeleton(text: str) -> str:

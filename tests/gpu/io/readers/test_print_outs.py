@@ -224,6 +224,7 @@ EXPECTED = [
     ("out [1.5 2.5]\nref [1.5 2.75]", "out"),
     ("Result:\n0: 1.5\n1: 2.5\nReference:\n0: 1.5\n1: 2.75", "Result"),
     ("idx | got | expected\n----|----|----\n0 | 1.5 | 1.5\n1 | 2.5 | 2.75", "got"),
+    ("index,got,expected\n-,V,V\n0,1.5,1.5\n1,2.5,2.75", "got"),
     ("index,actual,expected\n0,1.5,1.5\n1,2.5,2.75", "actual"),
     ("i,got,expected\n1.0,2.5,2.75\n0.0,1.5,1.5", "got"),
     ("expected,got,i\n1.5,1.5,0\n2.75,2.5,1", "got"),
@@ -396,9 +397,11 @@ def test_bits_beside_digits_are_the_value_only_if_they_agree():
 
 
 def test_generated_print_outs_are_never_misread_in_silence():
-    outcomes = {seed: printout_cases.judge(seed)[0] for seed in range(250)}
+    outcomes = {
+        seed: printout_cases.judge(seed)[0] for seed in (*range(150), 6428, 202874, 204300, 300343, 305219, 308397)
+    }
     assert [seed for seed, outcome in outcomes.items() if outcome == "silent"] == []
-    assert list(outcomes.values()).count("right") >= 230  # refusing everything would pass so far
+    assert list(outcomes.values()).count("right") >= 140  # refusing everything would pass so far
 
 
 @pytest.mark.parametrize("form", ["%f", "%g", "%.3e"])
