@@ -73,6 +73,7 @@ class Value:
 class Constant:
     value: float
     is_count: bool = False  # what a mean divides by
+    sensitivity: float = 0.0  # its relative change, over that of the scalar inputs that it was worked out from
 
 
 @dataclass(eq=False)
@@ -157,6 +158,10 @@ class Program:
     def convolves(self) -> bool:
         """A matrix product of padded or overlapping windows counts too."""
         return any(step.name in _WINDOWS for step in self.steps)
+
+    @property
+    def constants(self) -> list[Constant]:
+        return [arg for step in self.steps for arg in step.args if isinstance(arg, Constant)]
 
     def of_kind(self, *kinds: Kind) -> list[Step]:
         return [step for step in self.steps if step.rule.kind in kinds]

@@ -197,7 +197,27 @@ def _index_add(x: Any, dim: int, index: Any, source: Any, *, alpha: float = 1) -
     return NotImplemented if alpha == 1 else x.index_add(dim, index, source * alpha)
 
 
+def _with_alpha(operator: Callable[..., Any]) -> Callable[..., Any]:
+    """So that alpha is a constant like any other."""
+
+    def scaled(x: Any, other: Any, alpha: float = 1) -> Any:
+        if alpha == 1 or not (isinstance(other, torch.Tensor) and x.is_floating_point() and other.is_floating_point()):
+            return NotImplemented
+        return operator(x, _wide(other) * alpha).to(torch.result_type(x, other))
+
+    return scaled
+
+
+def _lerp(start: Any, end: Any, weight: Any) -> Any:
+    if isinstance(weight, torch.Tensor):
+        return NotImplemented
+    return (_wide(start) + (_wide(end) - _wide(start)) * weight).to(start.dtype)
+
+
 COMPOUND: dict[str, Callable[..., Any]] = {
+    "add": _with_alpha(torch.add),
+    "sub": _with_alpha(torch.sub),
+    "lerp": _lerp,
     "mean": _mean,
     "var_mean": _var_mean,
     "std_mean": _std_mean,

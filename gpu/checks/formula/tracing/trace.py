@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import itertools
+import math
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.io.arrays import flatten, library_of
 
 Inputs = Mapping[str, Any] | tuple[Any, ...]
+_NUDGE = 2.0**-30
 
 
 def _wrapped(wrap: Callable[[Any, str], Any], value: Any, name: str) -> Any:
@@ -108,6 +112,28 @@ def _same(first: Program, second: Program) -> bool:
     return all(a.shape == b.shape and bool(((a == b) | (a != a)).all()) for a, b in pairs)
 
 
+def _is_rounded_in_kernels(value: Any) -> bool:
+    return isinstance(value, float) and math.isfinite(value) and math.frexp(value)[0] * 2**24 % 1 != 0
+
+
+def _measure_sensitivity(program: Program, formula: Callable[..., Any], inputs: Inputs, with_torch: bool) -> None:
+    """A kernel takes a Python float as a float32, whose rounding 1 − beta or log(decay) magnifies."""
+    count = sum(map(_is_rounded_in_kernels, walk(dict(inputs) if isinstance(inputs, Mapping) else inputs)))
+    for signs in [[-1], [-1, 1]][: min(count, 2)]:  # the second is for the difference of two
+        ways = itertools.cycle(signs)
+
+        def nudged(value: Any, _name: str, ways: Iterator[int] = ways) -> Any:
+            return value * (1 + _NUDGE * next(ways)) if _is_rounded_in_kernels(value) else value
+
+        with suppress(InputError):  # the formula may insist on its values
+            other = _record(formula, _wrapped(nudged, inputs, ""), with_torch).constants
+            for mine, moved in (
+                zip(program.constants, other, strict=True) if len(other) == len(program.constants) else ()
+            ):
+                if mine.value and math.isfinite(mine.value):
+                    mine.sensitivity = max(mine.sensitivity, abs(moved.value / mine.value - 1) / _NUDGE)
+
+
 def trace(formula: Callable[..., Any], inputs: Inputs, outputs_are_tensors: bool = False) -> Program:
     """The formula runs twice, on copies of the inputs, to see that it does the same both times."""
     with_torch = _uses_torch(formula, inputs, outputs_are_tensors)
@@ -117,4 +143,5 @@ def trace(formula: Callable[..., Any], inputs: Inputs, outputs_are_tensors: bool
             "The formula is random, or keeps state: two calls on the same inputs computed with different numbers. "
             "Pass random data in as an input."
         )
+    _measure_sensitivity(program, formula, inputs, with_torch)
     return program

@@ -74,3 +74,10 @@ def test_flash_attentions_backward_pass_is_rounding_unless_it_has_a_bug(dtype, s
     judge = Judge(formula, inputs)
     faults = [run_to_end(judge.judge({"result": (it, dtype_name(it))}))["result"].fault for it in outputs]
     assert faults == [False, True]
+
+
+@pytest.mark.parametrize("update", [lambda a, b, d: a.lerp(b, 1 - d), lambda a, b, d: a.add(b, alpha=1 - d)])
+def test_a_weight_or_alpha_may_come_from_a_float_argument(update):
+    inputs = torch.zeros(256), torch.linspace(-1, 1, 256), 0.999
+    output = update(*inputs[:2], torch.tensor(0.999).item())
+    assert [verdicts(output * k, update, inputs)["result"].fault for k in (1, 1.01)] == [False, True]

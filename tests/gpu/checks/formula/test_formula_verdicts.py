@@ -342,12 +342,23 @@ print(run_to_end(Judge(lambda x: x * 4, (x,)).judge({{"y": (x * 2, "bfloat16")}}
 
 @pytest.mark.parametrize("beta", [0.9, 0.999, 0.9999])
 @pytest.mark.parametrize(
-    "update", [lambda g, b: b * g + (1 - b) * g * g, lambda g, b: g / (1 - b), lambda g, b: g * (1 - b) / (1 - b**10)]
+    "update",
+    [
+        lambda g, b: b * g + (1 - b) * g * g,
+        lambda g, b: g / (1 - b),
+        lambda g, b: g / (1 - b**5),
+        lambda g, b: g * np.sqrt(1 - b * b),
+        lambda g, b: g * np.log(b),
+    ],
 )
 def test_a_kernel_may_subtract_its_float_argument_from_one(update, beta):
     output = update(A, np.float32(beta))
     assert verdict(output, update, (A, beta)).fault is False
     assert verdict(output * 1.02, update, (A, beta)).fault is True
+
+
+def test_a_beta_in_the_formula_itself_is_known_by_its_digits():
+    assert verdict(A * (1 - np.float32(0.999)), lambda a: a * (1 - 0.999), (A,)).fault is False
 
 
 def test_a_small_constant_that_is_no_difference_gets_no_extra_allowance():
