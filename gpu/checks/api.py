@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ulpscope.gpu.analysis.verdict.findings import combine_faults
-from ulpscope.gpu.analysis.verdict.report import Report
+from ulpscope.gpu.analysis.verdict.report import Report, output_title
 from ulpscope.gpu.analysis.verdict.stats import FORMULA
 from ulpscope.gpu.backends.array_sums import device_library
 from ulpscope.gpu.checks.arrays import ArrayCheck
@@ -332,7 +332,7 @@ def assert_matches(
     assert isinstance(report, ReportWithArrays)
     for name, output in report.outputs.items():
         if output.basis == FORMULA and (output.fault is not False or not output.usual_or_declared):
-            lead = f"{name}: " * (len(report.outputs) > 1) + output.headline
+            lead = f"{output_title(name)}: " * (len(report.outputs) > 1) + output.headline
             hint = " If that is meant, declare it with `arithmetic`." * (output.fault is False)
             details = "\n".join(line for line in str(report).splitlines()[1:] if line.strip() != lead)
             raise AssertionError(f"{lead}{hint}\n\n{details}\n\n{_how_to_open(report)}")

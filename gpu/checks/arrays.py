@@ -277,7 +277,7 @@ class ArrayCheck(Check):
     def scan(self, reach: int | None = None) -> Work[None]:
         check = self._scatter_check()
         self._scan_note = (
-            f"The threshold is for {check.request.experiment.strategy} on your terms ({check.report().label})."
+            f"The threshold is for {check.request.experiment.strategy} on these terms ({check.report().label})."
         )
         return check.scan(reach, into=self.scanned_output)
 

@@ -60,7 +60,18 @@ class Evidence:
         if not 0.6 * a <= b <= 3 * a or not a:
             return 0.0
         found, count = dot(mine / a, theirs / b), int((mine != 0).sum())
-        return found if norm(mine - theirs) <= 0.1 * a or found >= max(0.4, 4 / math.sqrt(count)) else 0.0
+        least, equal = max(0.4, 4 / math.sqrt(count)), norm(mine - theirs) <= 0.1 * a
+        # Cutting terms of one sign is mostly a factor, as many bugs are. In a plain product the rest must agree too.
+        along = plain.truth / plain.sigma
+        along = along / (norm(along) or 1)
+        mine, theirs = (one - along * dot(one, along) for one in (mine, theirs))
+        products = self.program.of_kind(Kind.PRODUCT)
+        is_plain = products and all(step.exact_operands for step in products) and not self.program.convolves
+        if is_plain and count >= 32 and (left := norm(theirs)) < b / 2:
+            if left < 2 * math.sqrt(count):  # which is lost in usual rounding
+                return found * (equal and norm(mine) < 4 * math.sqrt(count))
+            return found * (dot(mine, theirs) >= least * left * norm(mine) > 0)
+        return found if equal or found >= least else 0.0
 
     def shares_rounding(self, arithmetic: Arithmetic, allowance: Allowance) -> Work[float]:
         """The best correlation with a replay that does this arithmetic's real roundings."""

@@ -31,6 +31,7 @@ from ulpscope.gpu.progress import Work
 _MODEST = 4.0  # times a fused kernel's error; up to this, size alone may clear an output
 _A_GOOD_PART, _ONE_FACTOR = 0.2, 0.95  # of an error, by its correlation with the truth
 _MANY = 4096  # terms, for a sum whose count is not known
+_MOST_TIPPED = 0.05  # of the elements, that may be put down to comparisons which fell the other way
 _GROSS = 0.02  # relative error of the whole output
 
 
@@ -80,10 +81,12 @@ class Ladder:
                     return (yield from self._cleared(arithmetic))
                 break
         modest = norm(loose.error(self.actual)) <= _MODEST * norm(tight.sigma)
+        if loose.jump is not None and self.size >= 100:  # those of 16-bit steps can cover every code of a quantiser
+            modest &= int((tight.outside(self.actual) & (loose.jump > 0)).sum()) <= _MOST_TIPPED * self.size
         if fitting is self.loose and modest and (tight.excess(self.actual) < FAULT or not self.loose.storage):
             return (yield from self._cleared(self.loose))
         serial = self._may_drift(loose) and not (fitting is self.loose and modest)
-        if serial and (yield from self.evidence.same_product(serial_products(self.loose.working), self.tight, loose)):
+        if serial and (yield from self.evidence.same_product(serial_products(self.fmt), self.tight, loose)):
             return (yield from self._cleared(replace(self.loose, correlated=True)))
         if not (fitting is self.loose and modest) and (proved := (yield from self._proved(loose))):
             return proved
@@ -99,7 +102,7 @@ class Ladder:
         """Whether the error is no more than a long sum gathers, if all its adds round the same way."""
         terms = max((step.rule.terms or _MANY for step in self.program.of_kind(Kind.SUM, Kind.PRODUCT)), default=0)
         most = 4 * math.sqrt(terms) * norm(loose.sigma)
-        return self.fmt is FLOAT32 and terms >= 32 and norm(loose.error(self.actual)) <= most
+        return self.fmt.is_float and self.fmt.bits >= 32 and terms >= 32 and norm(loose.error(self.actual)) <= most
 
     def _accumulators(self) -> list[Arithmetic]:
         stated = any(name.endswith("accumulator") for name in self.declared)

@@ -10,6 +10,7 @@ import math
 
 from ulpscope.gpu.checks.formula.program import Program
 
+_MOST_STEPS = 300
 _NEAREST = 1e-6  # to 1. In float32, less than that has hardly a digit left, and no correct kernel computes it
 
 
@@ -17,24 +18,26 @@ def _is_typed(number: float) -> bool:
     return float(f"{number:.10g}") == number
 
 
-def _is_complement(size: float, sizes: set[float]) -> bool:
-    """Whether it is 1 less a typed number near 1. If it was typed itself, that number must be in the formula too."""
-    other = round(1 - size, 8)
-    is_computed = not _is_typed(size) and abs(1 - size - other) < 1e-15
-    return _NEAREST <= size < 0.25 and (is_computed or (other in sizes and _is_typed(size)))
+def _loss(size: float, sizes: set[float]) -> float:
+    """The error of 1 − beta ** t for a typed beta, or else 0. If it was typed itself, beta must be among `sizes`."""
+    if not _NEAREST <= size < 0.25:
+        return 0
+    if _is_typed(size):
+        return 0.5 / size * (round(1 - size, 8) in sizes)
+    betas = ((round((1 - size) ** (1 / t), 6), t) for t in range(1, _MOST_STEPS))
+    return next((0.5 / (1 - beta) for beta, t in betas if abs(1 - size - beta**t) < 1e-15), 0)
 
 
 def cancelled_constants(program: Program) -> dict[float, float]:
     """Each with its relative error in a kernel, in units of roundoff.
 
-    Any constant that was computed may be made from such a difference, as 1 / (1 − p) and 1 − beta ** t are.
+    Any constant that was computed may be made from such a difference, as 1 / (1 − p) is.
     """
     values = {float(it.value) for it in program.constants if it.value and math.isfinite(it.value)}
     sizes = set(map(abs, values))
     inverses = {1 / size for size in sizes if not _is_typed(size)}
-    lost = {size: 0.5 / size for size in sizes if _is_complement(size, sizes)}
-    most = max([*lost.values(), *(0.5 / size for size in inverses if _is_complement(size, set()))], default=0)
-    errors = {value: lost.get(abs(value), 0 if _is_typed(value) else most) for value in values}
+    most = max([*(_loss(size, sizes) for size in sizes), *(_loss(size, set()) for size in inverses)], default=0)
+    errors = {value: _loss(abs(value), sizes) if _is_typed(value) else most for value in values}
     for constant in program.constants:
         if 2 < constant.sensitivity <= 1 / _NEAREST:
             errors[constant.value] = max(errors[constant.value], constant.sensitivity)

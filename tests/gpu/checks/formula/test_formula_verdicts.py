@@ -359,6 +359,7 @@ def test_a_kernel_may_subtract_its_float_argument_from_one(update, beta):
 
 def test_a_beta_in_the_formula_itself_is_known_by_its_digits():
     assert verdict(A * (1 - np.float32(0.999)), lambda a: a * (1 - 0.999), (A,)).fault is False
+    assert verdict(A / (1 - np.float32(0.999) ** 5), lambda a: a / (1 - 0.999**5), (A,)).fault is False
 
 
 def test_a_small_constant_that_is_no_difference_gets_no_extra_allowance():
@@ -449,6 +450,29 @@ def test_periodic_inputs_round_the_same_way_at_each_add(period):
     assert verdict(loop_over(a, b, range(1024)), matmul, (a, b)).fault is False
     assert verdict(loop_over(a, b, reversed(range(1024))), matmul, (a, b)).fault is not True
     assert verdict(loop_over(a, b, range(1023)), matmul, (a, b)).fault is True
+
+
+def test_a_float64_loop_over_periodic_inputs_is_no_bug():
+    a, b = (it.astype(np.float64) * 1.1 for it in harness_inputs(7))
+    assert verdict(sum(a[:, k, None] * b[k] for k in range(1024)), matmul, (a, b)).fault is not True
+
+
+def test_a_small_loss_on_positive_inputs_is_not_taken_for_tf32():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((16, 2049), np.float32), rng.random((2049, 16), np.float32)
+    assert "TF32" in verdict(to_tf32(a) @ to_tf32(b), matmul, (a, b)).headline
+    assert "last of 2,049" in verdict(a[:, :-1] @ b[:-1], matmul, (a, b)).headline
+    assert verdict(a @ b * 0.9993, matmul, (a, b)).fault is not False
+
+
+def test_a_quantiser_with_another_scale_is_not_cleared():
+    def quantise(x, top=127):
+        x = x.astype(np.float32)
+        return np.clip(np.rint(x * (top / np.abs(x).max(-1, keepdims=True))), -127, 127).astype(np.int8)
+
+    x = A[:8].astype(ml_dtypes.bfloat16)
+    assert verdict(quantise(x), quantise, (x,)).fault is False
+    assert verdict(quantise(x, 128), quantise, (x,)).fault is not False
 
 
 def test_split_k_in_fp8s_short_register_is_no_bug():
