@@ -252,7 +252,8 @@ class Ladder:
             ):
                 return (yield from self._decided(None, three_passes, wording.three_passes(self.size)))
         correlated = replace(self.loose, correlated=True)
-        if self._may_drift(loose) and evidence.has_regular_inputs() and (yield from self._fits(correlated)):
+        is_wide = self.fmt.is_float and self.fmt.bits >= 32
+        if is_wide and relative < _GROSS / 10 and evidence.has_regular_inputs() and (yield from self._fits(correlated)):
             return (yield from self._decided(None, correlated, wording.regular_inputs(self.size)))
         for suspect, least in self._suspects(cause):
             narrow = suspect.accumulator
@@ -287,6 +288,8 @@ class Ladder:
         may_use_tf32 = arithmetics.may_use_tf32(program, loose)
         if may_use_tf32 and program.convolves and self.size >= 256:
             yield replace(loose, transforms=True), 0.0
+            if self.size < max(counts):  # as after pooling, which hides the pattern of the tiles
+                yield replace(loose, transforms=True, large_tiles=True), 0.0
         if not loose.fast_math and any(step.name in arithmetics.FAST_FUNCTIONS for step in program.steps):
             yield replace(loose, fast_math=True), 0.005
         # Had a plain matrix product rounded its operands, that would have been proved.

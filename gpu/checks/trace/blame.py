@@ -90,6 +90,13 @@ def _agreeing_module(alignment: Alignment, pair: Pair, own_error: float) -> Call
     return None
 
 
+def _earlier(evidence: Evidence, pair: Pair) -> float:
+    """The largest error of the results that the model's calls have returned before it."""
+    outermost = evidence.alignment.outermost
+    returned = (it for it in evidence.alignment.pairs if it.tested.key[0] in outermost)
+    return max((it.error for it in returned if it.tested.time < pair.tested.time and it.error < GROSS), default=0.0)
+
+
 def settle(evidence: Evidence, pair: Pair) -> Judgement:
     """The judgement of a differing step, in the light of the rest of the trace."""
     plan, tape = evidence.plans[pair], evidence.alignment.tested
@@ -105,11 +112,19 @@ def settle(evidence: Evidence, pair: Pair) -> Judgement:
         return Judgement(None, False if harmless else None, findings, "it draws other random numbers")
     if found.fault and pair.tested.time >= evidence.parted:
         return Judgement(reason="the inputs have other lengths and begin differently, as with left padding or a cache")
-    if found.fault and (found.own_error or 1) > GROSS and evidence.merges_rows(pair):
+    by_arguments = op and any(it.kind in ("constant", "layout") for it in found.findings)
+    if found.fault and not by_arguments and any(map(evidence.merges_rows, (pair, *plan.reads))):
         return Judgement(reason="its rows are the tokens of a batch whose length differs, so they cannot be lined up")
     jumps = pair.error > 8 * (plan.inherited + pair.roundoff)
     if jumps and plan.resized and not (found.fault or evidence.alignment.resized):
         return Judgement(reason="the error jumps here, and it reads a tensor of another size than the trusted side's")
+    repeated = next((it.call for it in plan.ops if it.call.nth and it.call not in evidence.alignment.calls), None)
+    if (
+        repeated
+        and not found.fault
+        and pair.error > 3 * (max(plan.inherited, _earlier(evidence, pair)) + pair.roundoff)
+    ):
+        return Judgement(reason="the error jumps in a later call of the model, which the trusted side does not make")
     mixes = any(it.kind == "mixes-rows" for it in found.findings) or (found.harmless and plan.resized)
     if mixes and not found.fault and pair in evidence.read_by_rows:
         return Judgement(found.own_error, None, found.findings, "it mixes the rows of a batch, which may be intended")

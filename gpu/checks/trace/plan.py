@@ -31,9 +31,13 @@ class Plan:
     sources: list[Pair] = field(default_factory=list)  # the paired results that the tested side made it from
 
     @property
-    def needs(self) -> set[Key]:
+    def reads(self) -> list[Pair]:
         formulas = filter(None, (self.trusted, *self.operands.values(), *self.also))
-        return {it.tested.key for formula in formulas for it in formula.inputs.values() if isinstance(it, Pair)}
+        return [it for formula in formulas for it in formula.inputs.values() if isinstance(it, Pair)]
+
+    @property
+    def needs(self) -> set[Key]:
+        return {it.tested.key for it in self.reads}
 
     @property
     def padded(self) -> bool:

@@ -44,6 +44,12 @@ def _is_exact(step: Step) -> bool:
     return any(isinstance(arg, Constant) and abs(math.frexp(arg.value)[0]) == 0.5 for arg in numbers)
 
 
+def _is_square(step: Step) -> bool:
+    if step.name in ("mul", "multiply"):
+        return step.args[0] is step.args[1]
+    return step.name == "square" or (step.name in ("pow", "power") and getattr(step.args[1], "value", 0) == 2)
+
+
 def cast_format(step: Step, output: Format) -> Format | None:
     """What one of the formula's own casts rounds to, unless it is the output's own rounding."""
     fmt = FORMATS.get(step.results[0].dtype)
@@ -76,8 +82,9 @@ class Noise(Exact):
         self.ranges = OperandRanges()
         self.real_share = 0.0  # of the narrow roundings that are the real ones, whose errors can be one-sided
         self._sums: dict[Step, SumNoise] = {}
-        self._subtracted: dict[Storage, Tensor] = {}  # the maximum in x − max
-        self._exponentials: dict[Storage, Tensor] = {}  # and in exp of that
+        self._subtracted: dict[Storage, Tensor] = {}  # the maximum in x − max, or the mean in x − mean
+        self._squares: dict[Storage, Tensor] = {}  # and in the square of that
+        self._exponentials: dict[Storage, Tensor] = {}  # or in its exp
 
     def constant(self, step: Step, value: float) -> float:
         if not value or not math.isfinite(value) or step.rule.kind is Kind.KINK:
@@ -111,8 +118,8 @@ class Noise(Exact):
         else:
             results = [self._result(step, given, arrays.widen(one)) for one in super().compute(step, given, kwargs)]
         results[0] = self._as_flash_attention(step, args, results[0])
-        if self.arithmetic.loose and arrays.is_real(step.results[0].dtype):
-            results[0] = self._as_logarithm(step, args, results[0])
+        if arrays.is_real(step.results[0].dtype):
+            results[0] = self._in_one_pass(step, args, results[0])
         storage = self.arithmetic.storage
         if storage and kind is not Kind.CAST and step.from_inputs and not step.last:
             return [self._round(result, storage) for result in results]
@@ -130,13 +137,24 @@ class Noise(Exact):
             return result
         return result + self._scaled_normals(result, self._regrouped[step].reshape(result.shape))
 
-    def _as_logarithm(self, step: Step, args: list[Any], result: Tensor) -> Tensor:
-        """A softmax's denominator may be kept as max + log(sum), which rounds at the size of the maximum."""
+    def _in_one_pass(self, step: Step, args: list[Any], result: Tensor) -> Tensor:
+        """Two sums round at the size of what was subtracted from their terms.
+
+        A softmax's denominator may be kept as max + log(sum), and Welford's variance rounds its mean at every step.
+        """
         made, first = step.results[0].storage, next((value.storage for value in step.operands), None)
         if step.name in ("sub", "subtract") and arrays.is_array(args[1]) and args[1].shape != result.shape:
             self._subtracted[made] = args[1]
-        elif step.name == "exp" and first in self._subtracted:
+        elif step.name == "exp" and first in self._subtracted and self.arithmetic.loose:
             self._exponentials[made] = self._subtracted[first]
+        elif first in self._subtracted and _is_square(step):
+            self._squares[made] = self._subtracted[first]
+        elif step.rule.kind is Kind.SUM and first in self._squares:
+            mean, terms = self._squares[first], step.rule.terms
+            if arrays.size_of(mean) == arrays.size_of(result):
+                walk = terms**1.5 / 2 if self.arithmetic.correlated else terms**0.5
+                size = abs(mean.reshape(result.shape)) * abs(result) ** 0.5 * self.arithmetic.working.unit_roundoff
+                return result + self._scaled_normals(result, 0.5 * walk * size)
         elif step.rule.kind is Kind.SUM and first in self._exponentials:
             top, xp = self._exponentials[first], arrays.module_of(result)
             if arrays.size_of(top) == arrays.size_of(result):

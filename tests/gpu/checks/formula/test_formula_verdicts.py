@@ -482,3 +482,22 @@ def test_split_k_in_fp8s_short_register_is_no_bug():
     output = sum(tensor_core_product(a[:, k].astype(float), b[k].astype(float), fmt, "hopper") for k in parts)
     found = verdict(output.astype(np.float32), lambda a, b: a.astype(np.float32) @ b.astype(np.float32), (a, b))
     assert found.fault is None and "fp8-accumulator" in found.findings[0].advice
+
+
+def welford(x):
+    mean, squares = np.zeros((2, len(x)), np.float32)
+    for count, column in enumerate(x.T, 1):
+        step = column - mean
+        mean += step / np.float32(count)
+        squares += step * (column - mean)
+    return squares / np.float32(x.shape[1])
+
+
+def test_welfords_variance_is_rounding_and_the_one_that_cancels_is_not():
+    def variance(x):
+        return x.var(1)
+
+    x, ramps = A + 100, np.arange(8192, dtype=np.float32) * np.float32(0.01) + np.arange(4, dtype=np.float32)[:, None]
+    assert verdict(welford(x), variance, (x,)).fault is False
+    assert verdict(welford(ramps), variance, (ramps,)).fault is not True
+    assert verdict((x * x).mean(1) - x.mean(1) ** 2, variance, (x,)).fault is True

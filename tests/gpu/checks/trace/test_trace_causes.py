@@ -159,3 +159,14 @@ def test_flattened_tokens_of_another_length_are_no_fault():
 
     model, batch = nn.Sequential(nn.Sigmoid(), Tokens()), X.view(2, 8, 32) * 3
     assert trace(lambda: model(batch[:, :7].to(BF16)), lambda: model(batch)).fault is not True
+
+
+@pytest.mark.parametrize("dtype", [FP32, BF16])
+def test_an_error_in_a_later_call_of_the_model_is_not_cleared(dtype):
+    model = nn.Sequential(nn.Tanh(), nn.Softplus())
+
+    def in_halves(second):
+        return lambda: torch.cat([model(X[:8].to(dtype)), model(X[second : second + 8].to(dtype))])
+
+    assert trace(in_halves(8), lambda: model(X)).fault is False
+    assert trace(in_halves(7), lambda: model(X)).fault is not False
