@@ -71,13 +71,21 @@ def _last_doubts(ladder: Ladder, decision: Decision, truth: Tensor, loose: Allow
     return replace(decision, fault=None, findings=(doubt,), accepted=False) if doubt else decision
 
 
+def _blind_spot(ladder: Ladder, allowance: Allowance, loose: Allowance) -> float | None:
+    """Comparisons that may fall either way can hide more than the slope's limit says, so then it is tried out."""
+    share = (FAULT + 1) * max(allowance.limits.slope, loose.limits.slope, ladder.library_slope / FAULT)
+    for one in (allowance, loose):
+        while one.jump is not None and 0 < share < 1 and one.excess(one.truth * (1 + share)) < FAULT:
+            share *= 2
+    return share if share < 1 else None
+
+
 def summarise(ladder: Ladder, decision: Decision, tight: Allowance, loose: Allowance, fmt: Format) -> Verdict:
     """`fmt` is the output's own format, which may be wider than the one that it was judged in."""
     actual, truth = ladder.actual, flat(ladder.model.truths[ladder.name])
     xp, decision = arrays.module_of(actual), _last_doubts(ladder, decision, truth, loose)
     allowance = decision.allowance
-    slope = max(allowance.limits.slope, loose.limits.slope, ladder.library_slope / FAULT)
-    blind_spot = (FAULT + 1) * slope if fmt.is_float and (FAULT + 1) * slope < 1 else None
+    blind_spot = _blind_spot(ladder, allowance, loose) if fmt.is_float else None
     suggested, notes = _tolerances(ladder, decision, tight, loose)
     for name, where in dict.fromkeys((step.name, step.where) for step in ladder.program.of_kind(Kind.UNKNOWN)):
         notes += (f"The rounding of {name}{at(where)} is not known, so only a gross error counts as a bug.",)

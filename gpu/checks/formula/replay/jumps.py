@@ -16,8 +16,15 @@ _PUSH = 1.5  # times the range that the replays covered
 _TIE_BREAK = 2.0**-28  # relative
 
 
+def _only_whole_numbers(step: Step) -> bool:
+    """They move only when the floor that made them does, and that is pushed itself."""
+    return all(storage.whole or not arrays.is_real(value.dtype) for value, storage in step.operands.items()) and any(
+        storage.whole for storage in step.operands.values()
+    )
+
+
 def can_jump(step: Step) -> bool:
-    if step.ragged:
+    if step.ragged or (step.rule.kind is not Kind.ORDER and _only_whole_numbers(step)):
         return False
     if step.rule.kind is Kind.JUMP and any(isinstance(arg, Constant) and arg.value % 0.5 for arg in step.args):
         return True  # a threshold such as 0.1 is itself rounded
@@ -29,11 +36,14 @@ class OperandRanges:
 
     def __init__(self) -> None:
         self.ranges: dict[Step, dict[int, tuple[Any, Any]]] = {}
+        self.copies: dict[Step, Tensor] = {}  # where two operands have been equal every time, as x and its maximum are
 
     def watch(self, step: Step, args: list[Any]) -> None:
         if not can_jump(step):
             return
         known = self.ranges.setdefault(step, {})
+        if step.rule.kind is Kind.JUMP and len(args) == 2 and all(map(arrays.is_array, args)):
+            self.copies[step] = (args[0] == args[1]) & self.copies.get(step, True)
         for position, arg in enumerate(args):
             if isinstance(arg, float):
                 low, high = known.get(position, (arg, arg))
@@ -56,6 +66,7 @@ class Probe(Exact):
 
     def __init__(self, ranges: OperandRanges, seed: int, sign: int) -> None:
         self.ranges, self.seed, self.sign, self.random = ranges.ranges, seed, sign, Random(seed)
+        self._copies = ranges.copies
 
     def _push(self, step: Step, position: int, arg: Any) -> Any:
         if position not in self.ranges[step]:
@@ -71,6 +82,16 @@ class Probe(Exact):
             ways = ways if self.seed else xp.cumsum(ways.reshape(-1), 0).reshape(arg.shape) / arrays.size_of(arg)
             push = push + (abs(arg) * _TIE_BREAK + 1e-300) * ways
         return arrays.finite_or_zero(push) * sign
+
+    def _settled(self, step: Step, args: list[Any], pushes: list[Any]) -> Tensor:
+        """Where a number meets a copy of itself, and no other number is near enough to take its place."""
+        (a, b), xp = args, arrays.module_of(args[0])
+        copies = self._copies[step] & (a == b)
+        if not (copies.any() and all(arrays.is_real(arrays.dtype_of(it)) for it in args)):
+            return copies
+        rivals = ~copies & (abs(a - b) <= abs(pushes[0]) + abs(pushes[1]))
+        a, b = (xp.broadcast_to(it, copies.shape) for it in args)
+        return copies & ~xp.isin(a, xp.concatenate([a[rivals], b[rivals]]))
 
     def compute(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> list[Tensor]:
         plain = super().compute(step, args, kwargs)
@@ -88,7 +109,9 @@ class Probe(Exact):
         if step.rule.kind is Kind.ORDER:
             return [a if arrays.is_real(arrays.dtype_of(a)) else b for a, b in zip(plain, pushed(1), strict=True)]
         if step.rule.kind is Kind.JUMP:
-            return pushed(1)
+            if step not in self._copies or len(plain) > 1:
+                return pushed(1)
+            return [arrays.module_of(plain[0]).where(self._settled(step, args, pushes), plain[0], pushed(1)[0])]
         middle, up, down = plain[0], pushed(1)[0], pushed(-1)[0]
         bends = abs(up + down - 2 * middle) > 1e-3 * abs(up - down)
         return [arrays.module_of(middle).where(bends, up, middle)]

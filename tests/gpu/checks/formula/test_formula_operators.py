@@ -81,3 +81,13 @@ def test_a_weight_or_alpha_may_come_from_a_float_argument(update):
     inputs = torch.zeros(256), torch.linspace(-1, 1, 256), 0.999
     output = update(*inputs[:2], torch.tensor(0.999).item())
     assert [verdicts(output * k, update, inputs)["result"].fault for k in (1, 1.01)] == [False, True]
+
+
+def test_grid_sample_on_the_identity_grid_hides_nothing():
+    def sample(image, grid):
+        return torch.nn.functional.grid_sample(image, grid, align_corners=True)
+
+    line = torch.linspace(-1, 1, 24)
+    grid = torch.stack(torch.meshgrid(line, line, indexing="xy"), -1)[None]
+    inputs = torch.randn(1, 2, 24, 24, generator=torch.Generator().manual_seed(0)), grid
+    assert [verdicts(sample(*inputs) * k, sample, inputs)["result"].fault for k in (1, 1.01)] == [False, True]

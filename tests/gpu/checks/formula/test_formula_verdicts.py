@@ -501,3 +501,22 @@ def test_welfords_variance_is_rounding_and_the_one_that_cancels_is_not():
     assert verdict(welford(x), variance, (x,)).fault is False
     assert verdict(welford(ramps), variance, (ramps,)).fault is not True
     assert verdict((x * x).mean(1) - x.mean(1) ** 2, variance, (x,)).fault is True
+
+
+def top_two(z, above=np.greater_equal):
+    return z * above(z, np.sort(z, -1)[:, -2:-1])
+
+
+def test_a_value_is_never_beside_its_own_copy():
+    def formula(a, b):
+        return top_two(a @ b)
+
+    assert verdict(formula(A, B), formula, (A, B)).fault is False
+    assert verdict(top_two(A @ B, np.greater), formula, (A, B)).fault is True
+
+
+@pytest.mark.parametrize("second", [1, 2])
+def test_of_two_that_nearly_tie_either_may_be_kept(second):
+    x = np.tile(np.float32([3, 1, np.nextafter(np.float32(1), np.float32(2)), 0.5]), (8, 1))
+    kept = x * np.float32(1.1) * np.isin(np.arange(4), [0, second])
+    assert verdict(kept, lambda x: top_two(x * 1.1), (x,)).fault is False
