@@ -27,6 +27,7 @@ class _Table(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._rows: list[tuple[QLabel, QLabel]] = []
+        self.needed = 0  # pixels of height
 
     @property
     def written(self) -> list[tuple[str, str]]:
@@ -50,7 +51,7 @@ class _Table(QWidget):
             name.setGeometry(0, top, px(_NAME), min(height, px(_LINE + 3)))
             digits.setGeometry(px(_NAME), top, width, height)
             top += height
-        self.setFixedHeight(top)
+        self.needed = top
 
 
 class Inspector(Card):
@@ -124,7 +125,7 @@ class Inspector(Card):
         self._fit()
 
     def _fit(self) -> None:
-        tables = [table.maximumHeight() + 6 if table.written else 0 for table in self._tables]
+        tables = [table.needed + 6 if table.written else 0 for table in self._tables]
         heights = [*tables, self.bits.minimumHeight() + 8, px(_HISTOGRAM + 8) * self._with_histogram]
         room = self.height() - px(_HEADER)
         # Digits wrap and unwrap as the loops change. The parts must not come and go with them.
@@ -142,6 +143,8 @@ class Inspector(Card):
         if state == self._fitted:
             return
         self._fitted = state
+        for table, height in zip(self._tables, heights, strict=False):
+            table.setFixedHeight(max(height - 6, 0))
         tabbed = [count for count in (2, 1) if sum(heights[:count]) + max(heights[count:]) + px(_TABS) <= room]
         fixed = len(heights) if sum(heights) <= room else max(tabbed, default=0)  # how many are always in view
         offered = [number for number, height in enumerate(heights) if number >= fixed and height]

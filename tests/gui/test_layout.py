@@ -37,6 +37,7 @@ def test_the_inspector_holds_still_as_the_loops_change(open_window):
     for loops in (702, 703, 704, 705):  # float32 holds the exact answer at every second one
         user.window.sweeper.set_total(loops)
         user.settle()
+        user.qtbot.wait(10)  # for the layout
         places.add((inspector.bits.y(), inspector.histogram.isVisible()))
     assert len(places) == 1
 
