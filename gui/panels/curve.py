@@ -130,7 +130,7 @@ class CurvePlot(QWidget):
             x, ulps = np.array([0, right]), np.zeros(2)
         finite = np.isfinite(ulps)
         decades = math.ceil(math.log10(max(ulps[finite].max(initial=0), 10)))
-        top = float(_height(10.0 ** min(decades, 300))) * 1.12
+        top = float(_height(10.0 ** min(decades, 300))) * 1.25
         self.line.setData(x, np.where(finite, _height(ulps), top))
         self.plot.set_range((0, right), (-0.03 * top, top))
         heights = [

@@ -117,6 +117,8 @@ class Ladder:
                 found = yield from self.evidence.shares_rounding(tf32, loose)
                 if found > best and (yield from self._fits(tf32)):
                     best, chosen = found, tf32
+            if best and self.size > 1 and self.actual.min() == self.actual.max():  # one number proves little
+                return (yield from self._decided(None, chosen, wording.suspected(chosen, self.loose, self.size)))
             if best:
                 return (
                     yield from self._decided(

@@ -126,11 +126,9 @@ def _measure_sensitivity(program: Program, formula: Callable[..., Any], inputs: 
             return value * (1 + _NUDGE * next(ways)) if _is_rounded_in_kernels(value) else value
 
         with suppress(InputError):  # the formula may insist on its values
-            other = _record(formula, _wrapped(nudged, inputs, ""), with_torch).constants
-            for mine, moved in (
-                zip(program.constants, other, strict=True) if len(other) == len(program.constants) else ()
-            ):
-                if mine.value and math.isfinite(mine.value):
+            own, other = program.constants, _record(formula, _wrapped(nudged, inputs, ""), with_torch).constants
+            for mine, moved in zip(own, other, strict=False):
+                if len(own) == len(other) and mine.value and math.isfinite(mine.value):
                     mine.sensitivity = max(mine.sensitivity, abs(moved.value / mine.value - 1) / _NUDGE)
 
 

@@ -463,6 +463,9 @@ def test_a_small_loss_on_positive_inputs_is_not_taken_for_tf32():
     assert "TF32" in verdict(to_tf32(a) @ to_tf32(b), matmul, (a, b)).headline
     assert "last of 2,049" in verdict(a[:, :-1] @ b[:-1], matmul, (a, b)).headline
     assert verdict(a @ b * 0.9993, matmul, (a, b)).fault is not False
+    a, b = np.full_like(a, 0.1), np.full_like(b, 0.2)
+    assert verdict(a[:, :-1] @ b[:-1], matmul, (a, b)).fault is not False
+    assert verdict(to_tf32(a) @ to_tf32(b), matmul, (a, b)).fault is not True
 
 
 def test_a_quantiser_with_another_scale_is_not_cleared():
