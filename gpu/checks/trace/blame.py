@@ -27,10 +27,15 @@ class Evidence:
     generators: str = ""  # whose random numbers it draws, other than PyTorch's
 
     @cached_property
+    def of_models(self) -> list[Pair]:
+        """What the outermost modules are given, and return."""
+        outermost = self.alignment.outermost
+        return [it for it in self.alignment.pairs if it.tested.key[0] in outermost]
+
+    @cached_property
     def other_lengths(self) -> list[Pair]:
         """The model's inputs that differ in an axis other than the first."""
-        outermost = self.alignment.outermost
-        given = (it for it in self.alignment.pairs if it.tested.key[0] in outermost and it.tested.key[1] == "in")
+        given = (it for it in self.of_models if it.tested.key[1] == "in")
         return [it for it in given if it.tested.value.shape[1:] != it.trusted.value.shape[1:]]
 
     @cached_property
@@ -90,11 +95,22 @@ def _agreeing_module(alignment: Alignment, pair: Pair, own_error: float) -> Call
     return None
 
 
-def _earlier(evidence: Evidence, pair: Pair) -> float:
-    """The largest error of the results that the model's calls have returned before it."""
-    outermost = evidence.alignment.outermost
-    returned = (it for it in evidence.alignment.pairs if it.tested.key[0] in outermost)
-    return max((it.error for it in returned if it.tested.time < pair.tested.time and it.error < GROSS), default=0.0)
+def _unexplained_jump(evidence: Evidence, pair: Pair, plan: Plan) -> str:
+    """Where the sides' sizes differ, a step passes on its own inputs though it may have left out or mixed up a part."""
+    alignment = evidence.alignment
+    if not alignment.resized and plan.resized and pair.error > 8 * (plan.inherited + pair.roundoff):
+        return "the error jumps here, and it reads a tensor of another size than the trusted side's"
+    later_call = any(op.call.nth and op.call not in alignment.calls for op in plan.ops)
+    if not (later_call or (plan.resized and not pair.call.parent and not pair.tested.backward)):
+        return ""
+    of_models = [it for it in evidence.of_models if it.tested.time < pair.tested.time]
+    earlier = max([plan.inherited, *(it.error for it in of_models if it.error < GROSS)])
+    if pair.error <= 3 * (earlier + pair.roundoff):
+        return ""
+    if later_call:
+        return "the error jumps in a later call of the model, which the trusted side does not make"
+    whole_batch = any(it.tested.value.shape[:1] < it.trusted.value.shape[:1] == pair.shape[:1] for it in of_models)
+    return "the error jumps here, in rows that the model's call did not have" * whole_batch
 
 
 def settle(evidence: Evidence, pair: Pair) -> Judgement:
@@ -115,16 +131,8 @@ def settle(evidence: Evidence, pair: Pair) -> Judgement:
     by_arguments = op and any(it.kind in ("constant", "layout") for it in found.findings)
     if found.fault and not by_arguments and any(map(evidence.merges_rows, (pair, *plan.reads))):
         return Judgement(reason="its rows are the tokens of a batch whose length differs, so they cannot be lined up")
-    jumps = pair.error > 8 * (plan.inherited + pair.roundoff)
-    if jumps and plan.resized and not (found.fault or evidence.alignment.resized):
-        return Judgement(reason="the error jumps here, and it reads a tensor of another size than the trusted side's")
-    repeated = next((it.call for it in plan.ops if it.call.nth and it.call not in evidence.alignment.calls), None)
-    if (
-        repeated
-        and not found.fault
-        and pair.error > 3 * (max(plan.inherited, _earlier(evidence, pair)) + pair.roundoff)
-    ):
-        return Judgement(reason="the error jumps in a later call of the model, which the trusted side does not make")
+    if not found.fault and (reason := _unexplained_jump(evidence, pair, plan)):
+        return Judgement(reason=reason)
     mixes = any(it.kind == "mixes-rows" for it in found.findings) or (found.harmless and plan.resized)
     if mixes and not found.fault and pair in evidence.read_by_rows:
         return Judgement(found.own_error, None, found.findings, "it mixes the rows of a batch, which may be intended")

@@ -170,3 +170,4 @@ def test_an_error_in_a_later_call_of_the_model_is_not_cleared(dtype):
 
     assert trace(in_halves(8), lambda: model(X)).fault is False
     assert trace(in_halves(7), lambda: model(X)).fault is not False
+    assert trace(lambda: torch.cat([model(X[:15].to(dtype)), X[:1].to(dtype) * 0]), lambda: model(X)).fault is not False
