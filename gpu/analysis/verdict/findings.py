@@ -116,9 +116,6 @@ def describe(evidence: Evidence, counts: Counts) -> tuple[str, bool | None, tupl
         findings.append(Finding(words.kind, words.strength, number, f"{_sentence(seen)} {advice}", advice))
 
     top = next((cause for cause in by_cause if cause is not Cause.NON_FINITE or not counts.basis), None)
-    only_non_finite = top is Cause.IMPOSSIBLE and by_cause[top] == counts.non_finite
-    if only_non_finite or (top is Cause.LIKELY_ORDER_ROUNDING and counts.non_finite and not counts.basis):
-        top = Cause.NON_FINITE
     facts = [_fact(pattern, counts) for pattern in evidence.patterns]
     if facts and (top is None or top in _SIZE_ONLY or top is Cause.LIKELY_ORDER_ROUNDING):
         sentence, findings = f"{_seen(evidence.patterns[0], counts)}.", facts + findings
