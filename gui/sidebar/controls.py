@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-from PySide6.QtCore import QTimer, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFormLayout
 
 from ulpscope.gpu.checks.validate import make_experiment, parameters_for, strategies_for
@@ -16,8 +16,9 @@ from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.examples import workload_examples
 from ulpscope.gui.widgets.basic import Card, Fold, Footnote, column, explained, label
-from ulpscope.gui.widgets.fields import Entry, LoopsField, Options, add_row, clear_form, field_for, form
+from ulpscope.gui.widgets.fields import Entry, LoopsField, Options, add_row, clear_form, field_for, form, show_row
 from ulpscope.gui.widgets.paths import remote_host
+from ulpscope.gui.widgets.throttle import Throttle
 
 _GENERATED = "generated"
 _RARE = ("block", "picture_size")  # parameters that are folded away with the launches, the seed and the runs
@@ -50,6 +51,7 @@ class Controls(Card):
         self.fields: dict[str, Entry | Options] = {}
         self._parameters: dict[str, Parameter] = {}
         self._followed: Experiment | None = None
+        self._annotating = Throttle(self, self._annotate, 0)
         self.shared = column()  # for the widgets that both side panels show
         self._summary, self._guarantee = label(role="muted", wrap=True), label(wrap=True)
 
@@ -134,13 +136,13 @@ class Controls(Card):
             self._parameters = parameters
             self._rebuild(experiment)
         for name, parameter in parameters.items():
-            self._form_of(name).setRowVisible(self.fields[name], parameter.applies(experiment.settings))
-        self._last_form.setRowVisible(self.terms, workloads()[experiment.workload].takes_terms)
+            show_row(self._form_of(name), self.fields[name], parameter.applies(experiment.settings))
+        show_row(self._last_form, self.terms, workloads()[experiment.workload].takes_terms)
         strategy = strategies()[experiment.strategy]
         self._summary.setText(strategy.summary)
         self._guarantee.setText(f"Guarantee: {strategy.guarantee}")
         self.about.fit()
-        QTimer.singleShot(0, self, self._annotate)  # once the request is on its way
+        self._annotating.ask()  # once the request is on its way, and the controls are painted
 
     def _annotate(self) -> None:
         for name, field in {"dtype": self.dtype, "strategy": self.strategy, **self.fields}.items():

@@ -102,6 +102,12 @@ def add_row(form: QFormLayout, field: Entry | Options) -> None:
     form.addRow(name, field)
 
 
+def show_row(form: QFormLayout, field: QWidget, visible: bool) -> None:
+    """Qt styles a new row at once, even for a call that changes nothing."""
+    if form.isRowVisible(field) != visible:
+        form.setRowVisible(field, visible)
+
+
 def clear_form(form: QFormLayout) -> None:
     """A field may be in the middle of sending its signal, so it is deleted later."""
     while form.rowCount():
