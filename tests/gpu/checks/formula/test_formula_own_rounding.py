@@ -1,0 +1,200 @@
+"""Correct kernels that round in a way of their own, each beside a fault of about the same size."""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import pytest
+from judging import verdict
+
+from ulpscope.gpu.analysis.tensor_core import tensor_core_product, to_tf32
+from ulpscope.gpu.formats import FORMATS
+
+RNG = np.random.default_rng(1)
+A, B = RNG.standard_normal((40, 600)).astype(np.float32), RNG.standard_normal((600, 24)).astype(np.float32)
+matmul = np.matmul
+
+
+@pytest.mark.parametrize("beta", [0.9, 0.999, 0.9999])
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda g, b: b * g + (1 - b) * g * g,
+        lambda g, b: g / (1 - b),
+        lambda g, b: g / (1 - b**5),
+        lambda g, b: g * np.sqrt(1 - b * b),
+        lambda g, b: g * np.log(b),
+    ],
+)
+def test_a_kernel_may_subtract_its_float_argument_from_one(update, beta):
+    output = update(A, np.float32(beta))
+    assert verdict(output, update, (A, beta)).fault is False
+    assert verdict(output * 1.02, update, (A, beta)).fault is True
+
+
+def test_a_beta_in_the_formula_itself_is_known_by_its_digits():
+    assert verdict(A * (1 - np.float32(0.999)), lambda a: a * (1 - 0.999), (A,)).fault is False
+    assert verdict(A / (1 - np.float32(0.999) ** 5), lambda a: a / (1 - 0.999**5), (A,)).fault is False
+
+
+def test_a_small_constant_that_is_no_difference_gets_no_extra_allowance():
+    assert verdict(A * np.float32(0.001 * 1.00001), lambda a: a * 0.001, (A,)).fault is True
+
+
+def test_an_index_that_is_computed_from_a_floor_stays_whole():
+    def interpolate(table, at):
+        below = np.floor(at)
+        return table[below.astype(int)] * (below + 1 - at) + table[(below + 1).astype(int)] * (at - below)
+
+    inputs = A[0], np.random.default_rng(0).uniform(0, 590, 2000).astype(np.float32)
+    found = verdict(interpolate(*inputs), interpolate, inputs)
+    assert found.fault is False and found.blind_spot < 1e-4 and found.suggested[0] < 0.01
+    assert verdict(interpolate(*inputs) * 1.001, interpolate, inputs).fault is True
+
+
+def winograd(image, filters):
+    """F(4 x 4, 3 x 3) in float32, with its matrices solved from the points 0, ±1, ±2 and infinity."""
+
+    def powers(count):
+        return np.vstack([np.vander([0.0, 1, -1, 2, -2], count, increasing=True), np.eye(count)[-1]])
+
+    inverse = np.linalg.inv(powers(6)).T
+    scales = np.abs(inverse).max(1, keepdims=True)
+    before, spread, after = (it.astype(np.float32) for it in (inverse / scales, powers(3) * scales, powers(4).T))
+    tiles = np.lib.stride_tricks.sliding_window_view(image, (6, 6), (1, 2))[:, ::4, ::4]
+    products = np.einsum("cyxij,kcij->kyxij", before @ tiles @ before.T, spread @ filters @ spread.T)
+    return (after @ products @ after.T).transpose(0, 1, 3, 2, 4).reshape(len(filters), *np.subtract(image.shape[1:], 2))
+
+
+@pytest.mark.parametrize("channels", [1, 8])
+def test_winograd_with_large_tiles_is_rounding_and_noise_of_its_size_is_not(channels):
+    def convolve(image, filters):
+        return np.einsum("cyxij,kcij->kyx", np.lib.stride_tricks.sliding_window_view(image, (3, 3), (1, 2)), filters)
+
+    rng = np.random.default_rng(channels)
+    inputs = rng.standard_normal((channels, 26, 26), np.float32), rng.standard_normal((8, channels, 3, 3), np.float32)
+    output, truth = winograd(*inputs), convolve(*(it.astype(np.float64) for it in inputs))
+    assert verdict(output, convolve, inputs).fault is False
+    noise = 3 * (output - truth).std() * rng.standard_normal(truth.shape)
+    assert verdict((truth + noise).astype(np.float32), convolve, inputs).fault is not False
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_of_two_causes_within_a_wide_allowance_the_better_fit_is_named(seed):
+    def norm(x, eps=1e-5):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps)
+
+    x = (0.02 * np.random.default_rng(seed).standard_normal((32, 768))).astype(ml_dtypes.bfloat16)
+    found = verdict(norm(x.astype(np.float32), 1e-6).astype(x.dtype), norm, (x,))
+    assert found.fault and found.headline.endswith("were 1e-06.")
+
+
+def test_three_bfloat16_products_are_named():
+    def parts(x):
+        large = x.astype(ml_dtypes.bfloat16).astype(np.float32)
+        return large, (x - large).astype(ml_dtypes.bfloat16).astype(np.float32)
+
+    (a, a_small), (b, b_small) = parts(A), parts(B)
+    output = a @ b_small + a_small @ b + a @ b
+    found = verdict(output, matmul, (A, B))
+    assert (found.fault, found.declared_or_usual) == (False, False) and "bf16x3" in found.headline
+    assert verdict(output, matmul, (A, B), ["tf32"]).declared_or_usual
+
+
+def test_a_float64_sum_that_is_better_than_the_formulas_is_no_bug():
+    x = np.full((20_000, 4), 0.1)
+    assert verdict(np.array([math.fsum(column) for column in x.T]), lambda x: x.sum(0), (x,)).fault is not True
+
+
+def harness_inputs(period, terms=1024):
+    fill = (np.arange(16 * terms) % period).astype(np.float32) * np.float32(0.1)
+    return fill.reshape(16, terms), fill.reshape(terms, 16)
+
+
+def loop_over(a, b, terms):
+    """acc = fmaf(a, b, acc)"""
+    total = np.zeros((len(a), b.shape[1]), np.float32)
+    for k in terms:
+        total = (a[:, k, None].astype(np.float64) * b[k] + total).astype(np.float32)
+    return total
+
+
+@pytest.mark.parametrize("period", [3, 7, 100])
+def test_periodic_inputs_round_the_same_way_at_each_add(period):
+    a, b = harness_inputs(period)
+    assert verdict(loop_over(a, b, range(1024)), matmul, (a, b)).fault is False
+    assert verdict(loop_over(a, b, reversed(range(1024))), matmul, (a, b)).fault is not True
+    assert verdict(loop_over(a, b, range(1023)), matmul, (a, b)).fault is True
+
+
+def test_a_float64_loop_over_periodic_inputs_is_no_bug():
+    a, b = (it.astype(np.float64) * 1.1 for it in harness_inputs(7))
+    assert verdict(sum(a[:, k, None] * b[k] for k in range(1024)), matmul, (a, b)).fault is not True
+
+
+def test_a_small_loss_on_positive_inputs_is_not_taken_for_tf32():
+    rng = np.random.default_rng(0)
+    a, b = rng.random((16, 2049), np.float32), rng.random((2049, 16), np.float32)
+    assert "TF32" in verdict(to_tf32(a) @ to_tf32(b), matmul, (a, b)).headline
+    assert "last of 2,049" in verdict(a[:, :-1] @ b[:-1], matmul, (a, b)).headline
+    assert verdict(a @ b * 0.9993, matmul, (a, b)).fault is not False
+    a, b = np.full_like(a, 0.1), np.full_like(b, 0.2)
+    assert verdict(a[:, :-1] @ b[:-1], matmul, (a, b)).fault is not False
+    assert verdict(to_tf32(a) @ to_tf32(b), matmul, (a, b)).fault is not True
+
+
+def test_a_quantiser_with_another_scale_is_not_cleared():
+    def quantise(x, top=127):
+        x = x.astype(np.float32)
+        return np.clip(np.rint(x * (top / np.abs(x).max(-1, keepdims=True))), -127, 127).astype(np.int8)
+
+    x = A[:8].astype(ml_dtypes.bfloat16)
+    assert verdict(quantise(x), quantise, (x,)).fault is False
+    assert verdict(quantise(x, 128), quantise, (x,)).fault is not False
+
+
+def test_split_k_in_fp8s_short_register_is_no_bug():
+    rng, fmt = np.random.default_rng(0), FORMATS["float8_e4m3fn"]
+    a, b = (rng.random(shape).astype(fmt.dtype) for shape in ((16, 2048), (2048, 16)))
+    parts = (slice(0, 1024), slice(1024, None))
+    output = sum(tensor_core_product(a[:, k].astype(float), b[k].astype(float), fmt, "hopper") for k in parts)
+    found = verdict(output.astype(np.float32), lambda a, b: a.astype(np.float32) @ b.astype(np.float32), (a, b))
+    assert found.fault is None and "fp8-accumulator" in found.findings[0].advice
+
+
+def welford(x):
+    mean, squares = np.zeros((2, len(x)), np.float32)
+    for count, column in enumerate(x.T, 1):
+        step = column - mean
+        mean += step / np.float32(count)
+        squares += step * (column - mean)
+    return squares / np.float32(x.shape[1])
+
+
+def test_welfords_variance_is_rounding_and_the_one_that_cancels_is_not():
+    def variance(x):
+        return x.var(1)
+
+    x, ramps = A + 100, np.arange(8192, dtype=np.float32) * np.float32(0.01) + np.arange(4, dtype=np.float32)[:, None]
+    assert verdict(welford(x), variance, (x,)).fault is False
+    assert verdict(welford(ramps), variance, (ramps,)).fault is not True
+    assert verdict((x * x).mean(1) - x.mean(1) ** 2, variance, (x,)).fault is True
+
+
+def top_two(z, above=np.greater_equal):
+    return z * above(z, np.sort(z, -1)[:, -2:-1])
+
+
+def test_a_value_is_never_beside_its_own_copy():
+    def formula(a, b):
+        return top_two(a @ b)
+
+    assert verdict(formula(A, B), formula, (A, B)).fault is False
+    assert verdict(top_two(A @ B, np.greater), formula, (A, B)).fault is True
+
+
+@pytest.mark.parametrize("second", [1, 2])
+def test_of_two_that_nearly_tie_either_may_be_kept(second):
+    x = np.tile(np.float32([3, 1, np.nextafter(np.float32(1), np.float32(2)), 0.5]), (8, 1))
+    kept = x * np.float32(1.1) * np.isin(np.arange(4), [0, second])
+    assert verdict(kept, lambda x: top_two(x * 1.1), (x,)).fault is False
