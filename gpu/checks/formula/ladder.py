@@ -83,12 +83,13 @@ class Ladder:
         modest = norm(loose.error(self.actual)) <= _MODEST * norm(tight.sigma)
         if loose.jump is not None and self.size >= 100:  # those of 16-bit steps can cover every code of a quantiser
             modest &= int((tight.outside(self.actual) & (loose.jump > 0)).sum()) <= _MOST_TIPPED * self.size
-        if fitting is self.loose and modest and (tight.excess(self.actual) < FAULT or not self.loose.storage):
+        is_usual = fitting is self.loose and modest
+        if is_usual and (tight.excess(self.actual) < FAULT or not self.loose.storage):
             return (yield from self._cleared(self.loose))
-        serial = self._may_drift(loose) and not (fitting is self.loose and modest)
+        serial = not is_usual and self._may_drift(loose)
         if serial and (yield from self.evidence.same_product(serial_products(self.fmt), self.tight, loose)):
             return (yield from self._cleared(replace(self.loose, correlated=True)))
-        if not (fitting is self.loose and modest) and (proved := (yield from self._proved(loose))):
+        if not is_usual and (proved := (yield from self._proved(loose))):
             return proved
         search = Search(self.model, self.name, self.actual, tight, loose)
         found = yield from self._causes(search, declared)
@@ -98,11 +99,15 @@ class Ladder:
             return replace(decision, notes=(note,))
         return decision
 
+    @property
+    def _is_wide(self) -> bool:
+        return self.fmt.is_float and self.fmt.bits >= 32
+
     def _may_drift(self, loose: Allowance) -> bool:
         """Whether the error is no more than a long sum gathers, if all its adds round the same way."""
         terms = max((step.rule.terms or _MANY for step in self.program.of_kind(Kind.SUM, Kind.PRODUCT)), default=0)
         most = 4 * math.sqrt(terms) * norm(loose.sigma)
-        return self.fmt.is_float and self.fmt.bits >= 32 and terms >= 32 and norm(loose.error(self.actual)) <= most
+        return self._is_wide and terms >= 32 and norm(loose.error(self.actual)) <= most
 
     def _accumulators(self) -> list[Arithmetic]:
         stated = any(name.endswith("accumulator") for name in self.declared)
@@ -254,8 +259,8 @@ class Ladder:
             ):
                 return (yield from self._decided(None, three_passes, wording.three_passes(self.size)))
         correlated = replace(self.loose, correlated=True)
-        is_wide = self.fmt.is_float and self.fmt.bits >= 32
-        if is_wide and relative < _GROSS / 10 and evidence.has_regular_inputs() and (yield from self._fits(correlated)):
+        is_small = self._is_wide and relative < _GROSS / 10
+        if is_small and evidence.has_regular_inputs() and (yield from self._fits(correlated)):
             return (yield from self._decided(None, correlated, wording.regular_inputs(self.size)))
         for suspect, least in self._suspects(cause):
             narrow = suspect.accumulator
@@ -266,8 +271,8 @@ class Ladder:
             allowance = yield from self.allowance(suspect)
             if 0.1 <= allowance.excess(self.actual) <= CLEAR if least is None else evidence.resembles(allowance, least):
                 return (yield from self._decided(None, suspect, wording.suspected(suspect, self.loose, self.size)))
-        may_drift = self.program.of_kind(Kind.CHAIN)  # a running product in 16 bits, by any amount
-        if (relative < _GROSS or may_drift) and evidence.correlation(evidence.native(), loose) > 0.99:
+        running_products = self.program.of_kind(Kind.CHAIN)  # in 16 bits they drift by any amount
+        if (relative < _GROSS or running_products) and evidence.correlation(evidence.native(), loose) > 0.99:
             return (yield from self._decided(None, self.loose, wording.as_native(self.size)))
         return None
 

@@ -133,7 +133,7 @@ def _measure_sensitivity(program: Program, formula: Callable[..., Any], inputs: 
 
 
 def trace(formula: Callable[..., Any], inputs: Inputs, outputs_are_tensors: bool = False) -> Program:
-    """The formula runs twice, on copies of the inputs, to see that it does the same both times."""
+    """The formula runs on copies of the inputs: twice to see that it repeats, then with its float scalars nudged."""
     with_torch = _uses_torch(formula, inputs, outputs_are_tensors)
     program = _record(formula, inputs, with_torch)
     if not _same(program, _record(formula, inputs, with_torch)):
