@@ -185,6 +185,15 @@ def to_float64(value: Any) -> Array:
     return wide.view(f"f{wide.itemsize}").astype(np.float64)
 
 
+def walk(nested: Any, kind: Any = object) -> Iterator[Any]:
+    """The instances of `kind` in nested tuples, lists and dicts."""
+    if isinstance(nested, tuple | list | dict):
+        for member in nested.values() if isinstance(nested, dict) else nested:
+            yield from walk(member, kind)
+    elif isinstance(nested, kind):
+        yield nested
+
+
 def _is_numbers(value: Any) -> bool:
     """A list of plain numbers, at any depth, is one array and not many outputs."""
     return isinstance(value, int | float | np.generic) or (isinstance(value, list) and all(map(_is_numbers, value)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -106,14 +106,6 @@ class Step:
     @property
     def is_float(self) -> bool:
         return any(is_inexact(value.dtype) for value in self.results)
-
-
-def walk(nested: Any) -> Iterator[Any]:
-    if isinstance(nested, tuple | list | dict):
-        for member in nested.values() if isinstance(nested, dict) else nested:
-            yield from walk(member)
-    else:
-        yield nested
 
 
 def mapped(change: Callable[[Any], Any], nested: Any) -> Any:

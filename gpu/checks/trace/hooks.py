@@ -13,8 +13,8 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from ulpscope.gpu.checks.trace.fingerprint import Fingerprint, Fingerprinter, Tensor, fingerprints
 from ulpscope.gpu.checks.trace.recorder import Recorder, unnested
-from ulpscope.gpu.checks.trace.tape import Call, Key, Op, Root, Source, Tape, leaves
-from ulpscope.gpu.io.arrays import flatten, library_of
+from ulpscope.gpu.checks.trace.tape import Call, Key, Op, Root, Source, Tape
+from ulpscope.gpu.io.arrays import flatten, library_of, walk
 
 _Lazy = torch.nn.parameter.UninitializedTensorMixin
 COMPILED = "torch.compile"
@@ -22,7 +22,7 @@ _DYNAMO_ENTRY = "_is_skip_guard_eval_unsafe_stance"  # called before a compiled 
 
 
 def _returned(returned: Any) -> list[Any]:
-    return [*flatten(returned).values(), *(it for it in leaves(returned, torch.Tensor) if it.is_complex())]
+    return [*flatten(returned).values(), *(it for it in walk(returned, torch.Tensor) if it.is_complex())]
 
 
 def returned_tensors(returned: Any) -> list[Tensor]:
@@ -52,7 +52,7 @@ def _owner(module: Any) -> Any:
 
 
 def _tensors(item: Any) -> Iterable[Tensor]:
-    return (item,) if type(item) is torch.Tensor else leaves(item, torch.Tensor)
+    return (item,) if type(item) is torch.Tensor else walk(item, torch.Tensor)
 
 
 class Hooks:
@@ -134,7 +134,7 @@ class Hooks:
             output = forward(module, *args, **kwargs)
             if not type(module).__module__.startswith("torch.") and all(op.kind == "copy" for op in ops[first:]):
                 with torch._C._DisableTorchDispatch():
-                    for tensor in leaves(output, torch.Tensor):
+                    for tensor in walk(output, torch.Tensor):
                         recorder.notice_change(tensor, source)
             for at, tensor in enumerate(_tensors(output)):
                 self._boundary(call, "out", at, tensor, call)
@@ -175,7 +175,7 @@ class Hooks:
         if frame.f_code.co_name != "compile_wrapper" or self._compiled or not torch._C._len_torch_dispatch_stack():
             return original()
         given = frame.f_locals["args"], frame.f_locals["kwargs"]
-        op, profiler = self._opaque(COMPILED, list(leaves(given, torch.Tensor))), sys.getprofile()
+        op, profiler = self._opaque(COMPILED, list(walk(given, torch.Tensor))), sys.getprofile()
         self._module_hooks.close()
         self._recorder.__exit__(None, None, None)
         self._compiled = frame
@@ -185,7 +185,7 @@ class Hooks:
                 sys.setprofile(profiler)
                 self._compiled = None
                 self._recorder.places.mark_nodes(op.source)
-                self._recorder.add(op, list(leaves(output, torch.Tensor)))
+                self._recorder.add(op, list(walk(output, torch.Tensor)))
                 self._recorder.__enter__()
                 self._hook_modules()
 
@@ -196,7 +196,7 @@ class Hooks:
         """Its results are the tensors that were unwritten, or that it changed."""
         if self._compiled or kwargs.get("warmup") or not torch._C._len_torch_dispatch_stack():
             return launch(*args, **kwargs)
-        tensors = [it for it in leaves((args, kwargs), torch.Tensor) if self._recorder.value(it)]
+        tensors = [it for it in walk((args, kwargs), torch.Tensor) if self._recorder.value(it)]
         op = self._opaque(f"triton.{args[0].fn.__name__}", tensors)
         with _disable_current_modes():
             filled = [tensor for tensor, it in zip(tensors, op.inputs, strict=True) if not it.memory.allocated]

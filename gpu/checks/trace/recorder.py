@@ -28,9 +28,9 @@ from ulpscope.gpu.checks.trace.tape import (
     Tape,
     Value,
     describe,
-    leaves,
 )
 from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.io.arrays import walk
 
 MOST_OPERATORS = 50_000
 _SCALARS = {int, float, bool, type(None)}
@@ -67,7 +67,7 @@ def _draws(func: Any, args: Any, kwargs: Any) -> bool:
 
 def _written(operator: Operator, args: Any, kwargs: Any) -> list[Tensor]:
     changed = [args[at] if at < len(args) else kwargs.get(name) for at, name in operator.written]
-    return list(leaves(changed, torch.Tensor))
+    return list(walk(changed, torch.Tensor))
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -253,7 +253,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         output = func._op(*args, **kwargs)
         if isinstance(output, float):
             self.tape.reads_scalars.add(op.call)
-        outputs = [output] if isinstance(output, torch.Tensor) else list(leaves(output, torch.Tensor)) or written
+        outputs = [output] if isinstance(output, torch.Tensor) else list(walk(output, torch.Tensor)) or written
         if operator.plain_form:
             del outputs[len(op.func._schema.returns) :]
         if outputs:

@@ -3,7 +3,6 @@
 Views are not recorded. A tensor is a shape, strides and an offset into one state of a storage.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -210,15 +209,6 @@ def _ancestors(ops: list[Op], through_held: bool = False) -> set[Op]:
             memories = (value.memory for value in op.inputs)
             ops += [memory.writer for memory in memories if memory.writer and (through_held or memory.held is None)]
     return found
-
-
-def leaves(nested: Any, kind: Any) -> Iterator[Any]:
-    """The instances of `kind` in nested tuples, lists and dicts."""
-    if isinstance(nested, kind):
-        yield nested
-    elif isinstance(nested, tuple | list | dict):
-        for item in nested.values() if isinstance(nested, dict) else nested:
-            yield from leaves(item, kind)
 
 
 def source_text(source: Source) -> str:

@@ -1,6 +1,5 @@
 """Finds the line that the user wrote, for CUDA source that was handed to the compiler as a string."""
 
-import sysconfig
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -10,19 +9,7 @@ from ulpscope.gpu.checks.watch.ptx.parse import Place
 
 _MOST_BYTES = 1 << 20
 _SHORTEST_EVIDENCE = 8  # characters of a line; shorter ones, such as a brace, are everywhere
-_OWN = Path(__file__).resolve().parents[2]
 _generated: dict[str, str] = {}  # source that is in no file, by a name made for it
-
-
-def is_library(path: str) -> bool:
-    file = Path(path)
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return (
-        installed
-        or path.startswith("<")
-        or file.is_relative_to(_OWN)
-        or file.is_relative_to(sysconfig.get_path("stdlib"))
-    )
 
 
 def _read(path: str) -> str:

@@ -12,6 +12,7 @@ from ulpscope.gpu.analysis.accumulators import Register
 from ulpscope.gpu.analysis.exact import ExactSum
 from ulpscope.gpu.analysis.history import added
 from ulpscope.gpu.analysis.verdict.bounds import worst_case_error
+from ulpscope.gpu.analysis.verdict.outliers import scrambled
 from ulpscope.gpu.analysis.writers import where
 from ulpscope.gpu.checks.watch.log import FLOAT_KINDS, in_shared
 from ulpscope.gpu.checks.watch.writes import Run, Writes, fits
@@ -29,13 +30,6 @@ class Unaccounted(Exception):
 
 def bits_of(values: Array) -> Array:
     return format_of(values.dtype).patterns(values).astype(np.uint64)
-
-
-def _scrambled(words: Array) -> Array:
-    for factor in (0x9E3779B97F4A7C15, 0xD1342543DE82EF95):
-        words = words ^ words >> np.uint64(29)
-        words *= np.uint64(factor)
-    return words
 
 
 def _totals(elements: Array, words: Array, size: int) -> Array:
@@ -71,7 +65,7 @@ class Accounted:
         return Terms(self.shape, np.concatenate([held, self.elements]), np.concatenate([self.start[held], self.values]))
 
     def _checksums(self) -> Array:
-        return _totals(self.elements, _scrambled(bits_of(self.values) + np.uint64(1)), len(self.start))
+        return _totals(self.elements, scrambled(bits_of(self.values) + np.uint64(1)), len(self.start))
 
     def require_same(self, other: "Accounted") -> None:
         if not np.array_equal(self._checksums(), other._checksums()):
@@ -135,8 +129,8 @@ def account(run: Run, name: str) -> Accounted:
     adds, others = (writes, writes[:0]) if is_add.all() else (writes[is_add], writes[~is_add])
     before, after, last = bits_of(adds.before), bits_of(after_adding(run, adds)), bits_of(result)
     first = last + _totals(adds.elements, before - after, len(result))  # all other links of the chain cancel
-    broken = _scrambled(first) != _scrambled(last) + _totals(
-        adds.elements, _scrambled(before) - _scrambled(after), len(result)
+    broken = scrambled(first) != scrambled(last) + _totals(
+        adds.elements, scrambled(before) - scrambled(after), len(result)
     )
     # A kernel that adds may also clear. Any other value that it stores was computed in a way that is not known.
     others = others[others.records >= run.starts[run.launch_of(adds.records[0])]]

@@ -1,20 +1,28 @@
-"""Finds the Python that `--python` names, and makes sure that the worker can run in it."""
+"""The user's Python: which one `--python` names, whether the worker can run in it, and which files are libraries."""
 
 import os
 import re
 import shutil
 import subprocess
+import sysconfig
+from functools import cache
 from pathlib import Path
 
 from ulpscope.gpu.errors import InputError
 
 _IN_ENVIRONMENT = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe", "python", "python3")
+_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]), "<frozen")
 _SECONDS = 30
 # Python 2 gets as far as the version.
 _PROBE = (
     "import sys; print('Python %d.%d' % sys.version_info[:2]); "
     "import importlib.util as util; print('NumPy %s' % bool(util.find_spec('numpy')))"
 )
+
+
+@cache
+def is_library(path: str) -> bool:
+    return path.startswith(_LIBRARIES) or not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
 
 
 def find_python(python: str) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.arrays import Tensor
-from ulpscope.gpu.checks.formula.program import Constant, Kind, Program, Step, Value, mapped, walk
+from ulpscope.gpu.checks.formula.program import Constant, Kind, Program, Step, Value, mapped
 from ulpscope.gpu.checks.formula.tracing.recorder import at
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.io.arrays import walk
 from ulpscope.gpu.progress import Progress, Work, raise_if_cancelled
 
 _PAUSE = 0.03  # seconds between reports of progress within one evaluation

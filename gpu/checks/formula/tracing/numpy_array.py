@@ -15,11 +15,11 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ulpscope.gpu.checks.formula.arrays import is_inexact, is_real
-from ulpscope.gpu.checks.formula.program import ELEMENTWISE, Kind, Rule, Value, mapped, walk
+from ulpscope.gpu.checks.formula.program import ELEMENTWISE, Kind, Rule, Value, mapped
 from ulpscope.gpu.checks.formula.tracing import numpy_rules
 from ulpscope.gpu.checks.formula.tracing.recorder import Count, Recorder, added_into, cast_rule
 from ulpscope.gpu.formats import Array
-from ulpscope.gpu.io.arrays import library_of
+from ulpscope.gpu.io.arrays import library_of, walk
 
 MOVE = Rule(Kind.MOVE)
 _METHODS = """all any argmax argmin argsort choose clip conj conjugate copy cumprod cumsum diagonal dot max mean min
@@ -63,7 +63,7 @@ def _scattered(start: Array, index: Any, values: Array) -> tuple[Array, Array]:
 
 def _run_natively(rule: Rule, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """In the formula's own dtypes where NumPy can, and else in float32."""
-    floats = {arg.dtype for arg in walk(args) if isinstance(arg, np.ndarray)}
+    floats = {arg.dtype for arg in walk(args, np.ndarray)}
     if rule.kind is Kind.PRODUCT and floats == {np.dtype(np.float16)} and not kwargs:
         return call(*mapped(_in_float32, args)).astype(np.float16)  # the same sums, a hundred times sooner
     try:
@@ -90,10 +90,10 @@ def apply(
     if writes and not isinstance(args[0], Traced):
         recorder.escape("writes into an array that it did not make", "Make that array in the formula, with np.zeros.")
     result = _run_natively(rule, call, mapped(_native, args), mapped(_native, kwargs))
-    found = [np.asarray(one) for one in walk(result) if isinstance(one, np.ndarray | np.generic)]
+    found = [np.asarray(one) for one in walk(result, np.ndarray | np.generic)]
     if not found and not writes:
         return result  # such as a shape
-    operands = [arg for arg in walk(args) if isinstance(arg, Traced)]
+    operands = list(walk(args, Traced))
     results = [(one, next((a.value for a in operands if np.may_share_memory(one, a.native)), None)) for one in found]
     if any(arg.dtype.kind in "iu" for arg in operands) and found:
         if rule.kind in ELEMENTWISE and is_real(found[0].dtype.name) and name != "ldexp":

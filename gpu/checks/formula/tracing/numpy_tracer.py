@@ -16,12 +16,13 @@ import numpy as np
 from numpy.lib import stride_tricks
 
 from ulpscope.gpu.checks.formula.arrays import is_inexact, precision_of, widen
-from ulpscope.gpu.checks.formula.program import Value, walk
+from ulpscope.gpu.checks.formula.program import Value
 from ulpscope.gpu.checks.formula.tracing.numpy_array import MOVE, Traced, apply, elementwise
 from ulpscope.gpu.checks.formula.tracing.numpy_rules import SCIPY
-from ulpscope.gpu.checks.formula.tracing.recorder import Recorder, call_formula, is_users
+from ulpscope.gpu.checks.formula.tracing.recorder import Recorder, call_formula
 from ulpscope.gpu.formats import Array
-from ulpscope.gpu.io.arrays import Bits, library_of, to_float64
+from ulpscope.gpu.io.arrays import Bits, library_of, to_float64, walk
+from ulpscope.gpu.io.process.interpreter import is_library
 
 _MAKERS = ("zeros", "ones", "empty", "full", "arange", "linspace", "eye")
 _CONVERTERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray")
@@ -134,7 +135,7 @@ class NumpyTracer(Recorder):
         def replacement(handle: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
             def replaced(*args: Any, **kwargs: Any) -> Any:
                 caller = sys._getframe(1)
-                mine = threading.get_ident() == thread and is_users(caller.f_code.co_filename)
+                mine = threading.get_ident() == thread and not is_library(caller.f_code.co_filename)
                 # Compiled code, such as np.random's, has no frame, and would pass for the line that called it.
                 mine = mine and not aliases[id(original)].isdisjoint(_names_by_line(caller.f_code)[caller.f_lineno])
                 return handle(original, *args, **kwargs) if mine else original(*args, **kwargs)

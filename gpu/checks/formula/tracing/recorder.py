@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
-import sysconfig
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
@@ -16,34 +14,27 @@ import numpy as np
 
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.arrays import Tensor, is_inexact, precision_of
-from ulpscope.gpu.checks.formula.program import ELEMENTWISE, EXACT, Constant, Kind, Rule, Step, Storage, Value, walk
+from ulpscope.gpu.checks.formula.program import ELEMENTWISE, EXACT, Constant, Kind, Rule, Step, Storage, Value
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array
-from ulpscope.gpu.io.arrays import dtype_name
+from ulpscope.gpu.io.arrays import dtype_name, walk
+from ulpscope.gpu.io.process.interpreter import is_library
 from ulpscope.gpu.progress import raise_if_cancelled
 
 MOST_STEPS = 20_000
 _MOST_NUMBERS = 16  # input values that may be read as Python numbers, such as scales; more is a loop in Python
 _TO_WHOLE = ("floor", "ceil", "trunc", "fix", "rint", "round", "around", "floor_divide")
-_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[3]))
 
 
 class Count(int):
     """What a mean or variance divides by."""
 
 
-@cache
-def is_users(filename: str) -> bool:
-    return not (
-        filename.startswith((*_LIBRARIES, "<frozen")) or {"site-packages", "dist-packages"} & set(Path(filename).parts)
-    )
-
-
 def users_line() -> str:
     """The innermost line of the user's code on the way from `trace` to here."""
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_code is not call_formula.__code__:
-        if is_users(frame.f_code.co_filename):
+        if not is_library(frame.f_code.co_filename):
             return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
         frame = frame.f_back
     return ""
@@ -134,7 +125,7 @@ class Recorder:
             self.refuse(
                 f"The formula takes more than {MOST_STEPS:,} operations. Replace its loops by array operations."
             )
-        operands = {value: replace(value.storage) for value in walk((args, kwargs)) if isinstance(value, Value)}
+        operands = {value: replace(value.storage) for value in walk((args, kwargs), Value)}
         floats = [storage for value, storage in operands.items() if is_inexact(value.dtype)]
         makes_floats = any(is_inexact(dtype_name(result)) for result, _ in results)
         if not makes_floats and not writes and rule.kind is not Kind.ORDER:

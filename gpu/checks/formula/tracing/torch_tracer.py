@@ -15,10 +15,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ulpscope.gpu.checks.formula.arrays import is_inexact, is_real, widen
-from ulpscope.gpu.checks.formula.program import ELEMENTWISE, Kind, Rule, Value, mapped, walk
+from ulpscope.gpu.checks.formula.program import ELEMENTWISE, Kind, Rule, Value, mapped
 from ulpscope.gpu.checks.formula.tracing import torch_rules
 from ulpscope.gpu.checks.formula.tracing.recorder import Count, Recorder, at, call_formula, cast_rule, users_line
-from ulpscope.gpu.io.arrays import dtype_name
+from ulpscope.gpu.io.arrays import dtype_name, walk
 
 aten = torch.ops.aten
 _MOVE = Rule(Kind.MOVE)
@@ -28,7 +28,7 @@ _PLAIN_WRITES = ("copy_", "fill_", "zero_")
 
 
 def _tensors(nested: Any) -> list[Any]:
-    return [one for one in walk(nested) if isinstance(one, torch.Tensor)]
+    return list(walk(nested, torch.Tensor))
 
 
 def _memory(tensor: Any) -> int:

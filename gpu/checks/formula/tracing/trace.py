@@ -13,11 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ulpscope.gpu.checks.formula.program import Constant, Program, walk
+from ulpscope.gpu.checks.formula.program import Constant, Program
 from ulpscope.gpu.checks.formula.tracing.numpy_tracer import NumpyTracer
-from ulpscope.gpu.checks.formula.tracing.recorder import at, is_users
+from ulpscope.gpu.checks.formula.tracing.recorder import at
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.io.arrays import flatten, library_of
+from ulpscope.gpu.io.arrays import flatten, library_of, walk
+from ulpscope.gpu.io.process.interpreter import is_library
 
 Inputs = Mapping[str, Any] | tuple[Any, ...]
 _NUDGE = 2.0**-30
@@ -50,7 +51,7 @@ def _uses_torch(formula: Callable[..., Any], inputs: Inputs, outputs_are_tensors
 
 
 def _failure(error: BaseException) -> str:
-    lines = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename)]
+    lines = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
     where = f"{Path(lines[-1].filename).name}:{lines[-1].lineno}" if lines else ""
     said = str(error).strip().partition("\n")[0]
     if "Traced" in said:

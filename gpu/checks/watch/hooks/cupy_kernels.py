@@ -15,6 +15,7 @@ from ulpscope.gpu.checks.watch.hooks import state
 from ulpscope.gpu.checks.watch.program import Call, Program, Unwatchable
 from ulpscope.gpu.checks.watch.ptx.parse import Place
 from ulpscope.gpu.checks.watch.recorder import Observer
+from ulpscope.gpu.io.process.interpreter import is_library
 
 _FILE = "ulpscope_watched.cu"
 _LIBRARIES = {"cublas": "cuBLAS", "cusolver": "cuSOLVER", "cusparse": "cuSPARSE", "curand": "cuRAND", "cufft": "cuFFT"}
@@ -23,9 +24,9 @@ _LIBRARIES = {"cublas": "cuBLAS", "cusolver": "cuSOLVER", "cusparse": "cuSPARSE"
 def _candidate_files() -> list[str]:
     """Where a kernel's source may have been written: the user's modules, and the CUDA files beside those calling."""
     calling = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)]
-    calling = [path for path in dict.fromkeys(calling) if not sources.is_library(path)]
+    calling = [path for path in dict.fromkeys(calling) if not (is_library(path) or path.startswith("<"))]
     loaded = [vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is types.ModuleType]
-    own = [path for path in loaded if isinstance(path, str) and path.endswith(".py") and not sources.is_library(path)]
+    own = [path for path in loaded if isinstance(path, str) and path.endswith(".py") and not is_library(path)]
     beside = [str(file) for path in calling for file in sorted(Path(path).parent.glob("*.cu"))]
     return list(dict.fromkeys([*calling, *own, *beside]))[:200]
 
@@ -51,7 +52,7 @@ def _program(module: Any, symbol: str) -> Program:
     string = sources.SourceString(name, module.source, [] if from_library else _candidate_files())
 
     def is_users(path: str) -> bool:
-        return path.endswith(_FILE) or (Path(path).is_file() and not sources.is_library(path) and "/cuda" not in path)
+        return path.endswith(_FILE) or (Path(path).is_file() and not is_library(path) and "/cuda" not in path)
 
     def locate(place: Place) -> Place:
         return string.locate(place[1]) if place[0].endswith(_FILE) else place

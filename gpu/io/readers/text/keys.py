@@ -74,7 +74,7 @@ def find_keys(table: list[Line]) -> None:
         if not all(map(is_whole, column)) or distinct(keys) == len(table):
             break
         counts = Counter(int(field.numbers[0]) for field in column)
-        counting = _count_up(counts)
+        counting = counts_up(counts)
         fills_grid = distinct([*keys, column]) == distinct(keys) * len(counts) and len(set(counts.values())) == 1
         others = [each[0].word for each in values if each is not column]
         compared = any(names.expected_of(word) is not None for word in (*others, column[0].word)) and len(others) < 2
@@ -126,11 +126,11 @@ def _leading_kind(column: list[Field], before: list[Field]) -> Kind | None:
     if names.is_index(word) or names.is_thread(word) or names.is_run(word):
         return Kind.KEY
     # Under any other name it must count up, before one value: `pixel 3 1.5`, `r=0 c=1 1.5`.
-    counts = len(column) > 2 and _count_up(list(map(int, places))) and {len(it.numbers) for it in column} == {2}
+    counts = len(column) > 2 and counts_up(list(map(int, places))) and {len(it.numbers) for it in column} == {2}
     return Kind.KEY if counts and (not column[0].marked or (follows and len(word) == 1)) else None
 
 
-def _count_up(places: Collection[int]) -> bool:
+def counts_up(places: Collection[int]) -> bool:
     return min(places) <= 1 and max(places) - min(places) == len(places) - 1
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ulpscope.gpu.io.readers.failures import listed
 from ulpscope.gpu.io.readers.text.fields import SHORT_PAIR, split_line
+from ulpscope.gpu.io.readers.text.keys import counts_up
 from ulpscope.gpu.io.readers.text.names import is_index, is_run
 from ulpscope.gpu.io.readers.text.tables import is_numbers
 
@@ -75,5 +76,5 @@ def _stem(found: re.Match[str]) -> tuple[str, str]:
 def _count_up(places: set[tuple[int, ...]]) -> bool:
     """Three names from 1 are more often those of three arrays."""
     axes = [set(axis) for axis in zip(*places, strict=True)]
-    gapless = all(len(axis) == 1 or (min(axis) <= 1 and max(axis) - min(axis) == len(axis) - 1) for axis in axes)
+    gapless = all(len(axis) == 1 or counts_up(axis) for axis in axes)
     return gapless and len(places) >= _FEWEST + min(axes[-1])
