@@ -102,9 +102,9 @@ def _find(text: str, options: ReadOptions, csv_file: bool, notes: list[str]) -> 
     if not text.strip():
         raise Unreadable("it is empty.")
     lines = text.split("\n")
-    worded = [(number, line) for number, line in enumerate(lines, 1) if line.strip() and not is_numbers(line)]
-    bare = [line for line in lines if line.strip()] if not worded else list(filter(is_numbers, lines))
-    templates = Templates(worded)
+    bare = {number: line for number, line in enumerate(lines, 1) if is_numbers(line)}
+    worded = [(number, line) for number, line in enumerate(lines, 1) if line.strip() and number not in bare]
+    templates = Templates(worded, bare)
     has_table = templates.indexed > max(len(bare), 1)
     if has_table and is_under_header(lines, min(templates.used)):
         return table_runs(read_table(text, options, notes, csv_file=csv_file), options.size, notes)
@@ -123,7 +123,7 @@ def _find(text: str, options: ReadOptions, csv_file: bool, notes: list[str]) -> 
         return printouts
     if has_table or (templates.used and not bare and not templates.outnumbered):
         runs = templates.runs(options, notes)
-        note_passed(bare, notes)
+        note_passed(list(bare.values()), notes)
         return runs
     if worded and (runs := read_blocks(lines, options, notes)):
         return runs

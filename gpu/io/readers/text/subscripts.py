@@ -19,12 +19,13 @@ _SUBSCRIPTS = re.compile(
 )
 _PLAIN = re.compile(r"(?:\[\d+\])+")
 _DIGITS = re.compile(r"0x[\da-f]+|\d+", re.IGNORECASE)
-_ROW_NUMBER = re.compile(r"^[\[(] *+(\d++)[\])](?= ++[\[{][^\[\]\n]+[\]}] *+$)", re.MULTILINE)
+_ROW_NUMBER = re.compile(r"^[\[(] *+(\d++)[\])] ++(?:[\[{]([^\[\]\n]+)[\]}]|\(([^()\n]+)\)) *+$", re.MULTILINE)
 _NUMBERED = re.compile(
     r"(?<![\w.#])([A-Za-z_]\w{0,60}?)(?:_|(?!\w{0,60}_\d))(\d{1,9}(?:[A-Za-z_]\d{1,9}){0,3})(?![\w.(\[])"
 )
 _SUBSCRIPTED = re.compile(r"\w\[ *\d")
 _LABEL_CELL = re.compile(r"([A-Za-z_]++)(\d{1,9}+)[,;\t](.*)")
+_SETTING = re.compile(r"\w+[:=]\s+[-+.\d]")
 _FEWEST = 3  # names that differ only in their numbers
 
 
@@ -36,7 +37,7 @@ def plain_subscripts(text: str) -> str:
             return found[0]
         return f"[{','.join(str(int(it, 16 if 'x' in it.lower() else 10)) for it in _DIGITS.findall(found[0]))}]"
 
-    return _ROW_NUMBER.sub(r"\1:", _SUBSCRIPTS.sub(plain, text))
+    return _ROW_NUMBER.sub(r"\1: [\2\3]", _SUBSCRIPTS.sub(plain, text))
 
 
 def part_numbered_names(lines: Sequence[tuple[int, str]], notes: list[str]) -> list[tuple[int, str]]:
@@ -65,6 +66,8 @@ def part_numbered_names(lines: Sequence[tuple[int, str]], notes: list[str]) -> l
 def _has_label_column(lines: Sequence[tuple[int, str]]) -> bool:
     """As a CSV file has, whose rows are `a0`, `a1` and `a2` in that order."""
     rows = [row for _, text in lines if (row := _LABEL_CELL.match(text)) and is_numbers(row[3])]
+    if any(_SETTING.match(text) for _, text in lines):  # which a table would take for one more row
+        return False
     places = [int(row[2]) for row in rows]
     return len(rows) >= _FEWEST and len({row[1] for row in rows}) == 1 and places == sorted(places)
 

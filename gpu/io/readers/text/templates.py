@@ -6,7 +6,7 @@ by the word before it.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -43,7 +43,8 @@ class _Cell:
 class Templates:
     """Making one never fails, so that the caller can first see whether this is what holds the text's numbers."""
 
-    def __init__(self, lines: Sequence[tuple[int, str]]) -> None:
+    def __init__(self, lines: Sequence[tuple[int, str]], bare: Container[int]) -> None:
+        """`bare` has the numbers of the lines that were left out for holding numbers alone."""
         self._skipped = {number: text for number, text in lines if _NOT_A_TEMPLATE.search(text)}
         self._remarks: list[str] = []
         lines = part_numbered_names([line for line in lines if line[0] not in self._skipped], self._remarks)
@@ -61,8 +62,8 @@ class Templates:
                 cells += _cells(line, heading, line.number in repeated)
                 if ":" in heading.text[-2:] and line.number == heading.number + 1:
                     self._headings.add(heading.number)
-            elif HEADING.fullmatch(line.text):
-                heading = line
+            elif HEADING.fullmatch(line.text):  # one above bare numbers is theirs alone
+                heading = split_line(0, "") if line.number + 1 in bare else line
         results = {(cell.name, *cell.keys) for cell in cells if not _is_measured(cell)}
         self._series = _choose([cell for cell in cells if (cell.name, *cell.keys) in results or not results])
         chosen = [cell for each in self._series.values() for cell in each]

@@ -438,3 +438,25 @@ def test_threads_print_in_any_order_among_other_lines(parts, others, data):
     values = [0.125, -1.75, 2.5, 3.0, 1234.5, -0.5]
     lines = ["".join(parts).format(i=i, b=i // 3, t=i % 3, v=v) for i, v in enumerate(values)]
     assert sole("\n".join(data.draw(st.permutations(lines + sorted(others))))).read().tolist() == values
+
+
+def test_a_heading_above_bare_numbers_heads_nothing_after_them():
+    text = "run=1\nval (3):\n477 -461 134\nrun=2\nval (3):\n178 -386 -470\n==1234== ERROR SUMMARY: 0 errors"
+    found = [array.read().tolist() for run in read(text).runs for array in run.values()]
+    assert found == [[477, -461, 134], [178, -386, -470]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "seed: 1234\nacc_0\t0.125\nacc_1\t-1.75\nacc_2\t2.5",
+        "acc_1\t0.125 took 0.105 ms\nacc_2\t-1.75 took 0.115 ms\nacc_3\t2.5 took 0.125 ms",
+    ],
+)
+def test_settings_and_timings_beside_labelled_rows_are_no_values(text):
+    assert sole(text).read().ravel().tolist() == V
+
+
+def test_numbered_rows_may_be_tuples():
+    [found] = read("out:\n[0] (568, 492)\n[1] (9, 56)\n[2] (-513, 53)").runs[0].values()
+    assert (found.shape, found.read().ravel().tolist()) == ((3, 2), [568, 492, 9, 56, -513, 53])
