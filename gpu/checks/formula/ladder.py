@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ulpscope.gpu.checks.formula import arrays, wording
+from ulpscope.gpu.checks.formula import arrays, ties, wording
 from ulpscope.gpu.checks.formula.allowance import CLEAR, FAULT, Allowance, Model
 from ulpscope.gpu.checks.formula.arrays import Tensor
 from ulpscope.gpu.checks.formula.causes.fit import SECONDS, Cause
@@ -32,6 +32,7 @@ _MODEST = 4.0  # times a fused kernel's error; up to this, size alone may clear 
 _A_GOOD_PART, _ONE_FACTOR = 0.2, 0.95  # of an error, by its correlation with the truth
 _MANY = 4096  # terms, for a sum whose count is not known
 _MOST_TIPPED = 0.05  # of the elements, that may be put down to comparisons which fell the other way
+_LOG_SIZE = 4  # the most that a factor of a recurrence usually adds to the size of its logarithm
 _GROSS = 0.02  # relative error of the whole output
 
 
@@ -66,6 +67,22 @@ class Ladder:
         return replace((yield from self._decided(False, arithmetic, finding)), accepted=True)
 
     def decide(self) -> Work[Decision]:
+        """An allowance is a range, which says little of indices or of ties."""
+        decision = yield from self._by_allowance()
+        arithmetic = self.loose if decision.arithmetic is self.tight else decision.arithmetic
+        allowance, xp = decision.allowance, arrays.module_of(self.actual)
+        if (wrong := (yield from ties.wrong_indices(self.model, self.name, self.actual, arithmetic))) is not None:
+            allowance = replace(allowance, jump=xp.where(wrong, 0.0, abs(self.actual - allowance.truth)))
+            if decision.fault is False and wrong.any():
+                return Decision(True, (wording.wrong_indices(int(wrong.sum())),), arithmetic, allowance)
+            if decision.fault and not wrong.any():
+                decision = yield from self._cleared(arithmetic)
+            return replace(decision, allowance=allowance)
+        if decision.fault and (rows := (yield from ties.rows_with_ties(self.model, self.name, self.actual, allowance))):
+            return Decision(None, (wording.tied_rows(rows, self.size),), decision.arithmetic, allowance)
+        return decision
+
+    def _by_allowance(self) -> Work[Decision]:
         tight, loose = (yield from self.allowance(self.tight)), (yield from self.allowance(self.loose))
         if tight.excess(self.actual) <= CLEAR:
             return (yield from self._cleared(self.tight))
@@ -271,6 +288,11 @@ class Ladder:
             allowance = yield from self.allowance(suspect)
             if 0.1 <= allowance.excess(self.actual) <= CLEAR if least is None else evidence.resembles(allowance, least):
                 return (yield from self._decided(None, suspect, wording.suspected(suspect, self.loose, self.size)))
+        is_noise = not (cause and cause.edit) and self._is_wide
+        if is_noise and relative < min(
+            _LOG_SIZE * self.program.longest_recurrence * self.loose.working.unit_roundoff, _GROSS / 10
+        ):
+            return (yield from self._decided(None, self.loose, wording.log_space(self.size)))
         running_products = self.program.of_kind(Kind.CHAIN)  # in 16 bits they drift by any amount
         if (relative < _GROSS or running_products) and evidence.correlation(evidence.native(), loose) > 0.99:
             return (yield from self._decided(None, self.loose, wording.as_native(self.size)))

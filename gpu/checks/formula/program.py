@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -150,6 +151,12 @@ class Program:
     def convolves(self) -> bool:
         """A matrix product of padded or overlapping windows counts too."""
         return any(step.name in _WINDOWS for step in self.steps)
+
+    @property
+    def longest_recurrence(self) -> int:
+        """The steps of a loop such as h = a[t] * h + b[t], or 0 if it has none of 16 or more."""
+        lines = Counter(step.where for step in self.of_kind(Kind.MULTIPLY) if not step.exact_operands)
+        return max((count for count in lines.values() if count >= 16), default=0)
 
     @property
     def constants(self) -> list[Constant]:

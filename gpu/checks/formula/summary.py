@@ -12,11 +12,13 @@ from ulpscope.gpu.checks.formula.arrays import Tensor
 from ulpscope.gpu.checks.formula.evidence import norm
 from ulpscope.gpu.checks.formula.ladder import Decision, Ladder
 from ulpscope.gpu.checks.formula.program import Kind
+from ulpscope.gpu.checks.formula.ties import ranks_values
 from ulpscope.gpu.checks.formula.tracing.recorder import at
 from ulpscope.gpu.checks.formula.verdict import Verdict
 from ulpscope.gpu.formats import Format
 
 _BLIND = 0.5  # a relative error in all elements; an allowance that passes so much clears nothing
+_MANY_TIPPED, _FEWEST_TIPPED = 0.25, 8  # a share of the elements, and a count
 
 
 def _rounded_up(number: float) -> float:
@@ -52,6 +54,15 @@ def _tolerances(
     return (_rounded_up(max(atol, 2.0**loose.fmt.min_quantum)), rtol), notes
 
 
+def _tipped(ladder: Ladder, decision: Decision) -> int:
+    """Elements where a floor or comparison fell otherwise than the formula's, in float64 and in its own dtypes."""
+    jump, native = decision.allowance.jump, ladder.evidence.native()
+    if jump is None or decision.arithmetic.storage or ranks_values(ladder.program) or len(native) != len(jump):
+        return 0
+    first, second = (abs(ladder.actual - it) > jump / 2 for it in (decision.allowance.truth, native))
+    return int((first & second & (jump > 0)).sum())
+
+
 def _last_doubts(ladder: Ladder, decision: Decision, truth: Tensor, loose: Allowance) -> Decision:
     """An output that passes may have had little to pass."""
     if decision.fault is not False:
@@ -62,6 +73,8 @@ def _last_doubts(ladder: Ladder, decision: Decision, truth: Tensor, loose: Allow
     doubt = None
     if loose.undefined is not None and (count := int((loose.undefined & xp.isfinite(actual)).sum())):
         doubt = wording.undefined(count)
+    if (count := _tipped(ladder, decision)) > max(_MANY_TIPPED * len(actual), _FEWEST_TIPPED):
+        doubt = wording.on_edges(count)
     unstable = 0 if allowance.ignored is None else int((allowance.ignored & ~xp.isnan(truth)).sum())
     error = norm(arrays.finite_or_zero(allowance.error(actual)))
     far = error > max(_BLIND / 2 * norm(allowance.truth), 2 * norm(arrays.spacing(allowance.truth, allowance.fmt)))

@@ -114,6 +114,30 @@ def regular_inputs(size: int) -> Diagnosis:
     return Diagnosis("unexplained", "consistent", size, seen, "Try random normal inputs.")
 
 
+def log_space(size: int) -> Diagnosis:
+    seen = "it errs like a scan that adds logarithms and takes exp, but a small bug would look the same"
+    return Diagnosis("unexplained", "consistent", size, seen, "Write the formula in log space too, or try float64.")
+
+
+def wrong_indices(count: int) -> Diagnosis:
+    seen = f"it gives {counted(count, 'index', 'indices')} at which the value does not tie with the right one"
+    return Diagnosis("beyond-rounding", "shown", count, seen, "Check that each index travels with its value.")
+
+
+def tied_rows(rows: int, size: int) -> Diagnosis:
+    seen = f"it differs only in {counted(rows, 'row')} where values tie, which it settles otherwise than the formula"
+    advice = "topk takes exactly k values, and a comparison with the k-th takes all that equal it. Choose one for both."
+    return Diagnosis("unexplained", "consistent", size, seen, advice)
+
+
+def on_edges(count: int) -> Diagnosis:
+    seen = (
+        f"it is a whole step off in {counted(count, 'element')}, but these inputs put a floor or comparison on its "
+        "edge, where rounding can do that too"
+    )
+    return Diagnosis("unexplained", "consistent", count, seen, "Try random inputs, or round in place of truncating.")
+
+
 def borderline(excess: float, size: int) -> Diagnosis:
     seen = (
         f"it has {_times(excess)} times the error of correct arithmetic, too much to clear and too little to call a bug"

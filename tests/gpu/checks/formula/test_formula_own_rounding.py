@@ -198,3 +198,21 @@ def test_of_two_that_nearly_tie_either_may_be_kept(second):
     x = np.tile(np.float32([3, 1, np.nextafter(np.float32(1), np.float32(2)), 0.5]), (8, 1))
     kept = x * np.float32(1.1) * np.isin(np.arange(4), [0, second])
     assert verdict(kept, lambda x: top_two(x * 1.1), (x,)).fault is False
+
+
+def test_a_scan_in_log_space_is_no_bug_and_one_that_drops_its_carry_is():
+    def recurrence(a, b):
+        states = [b[:, 0]]
+        for t in range(1, a.shape[1]):
+            states.append(a[:, t] * states[-1] + b[:, t])
+        return np.stack(states, 1)
+
+    def in_log_space(a, b):
+        decay = np.log(a).cumsum(1)
+        return np.exp(decay + np.logaddexp.accumulate(np.log(b) - decay, 1))
+
+    a, b = np.random.default_rng(0).uniform(0.3, 1, (2, 8, 64)).astype(np.float32)
+    found = verdict(in_log_space(a, b), recurrence, (a, b))
+    assert found.fault is None and "logarithms" in found.headline
+    halves = np.hstack([in_log_space(a[:, part], b[:, part]) for part in (np.s_[:32], np.s_[32:])])
+    assert verdict(halves, recurrence, (a, b)).fault is True
