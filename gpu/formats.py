@@ -135,7 +135,7 @@ def bit_length(magnitude: Array) -> Array:
 def difference(a: Array, b: Array) -> Array:
     """a − b as float64, subtracting before any conversion that could lose low bits."""
     if a.dtype.kind not in "iu" or a.dtype.itemsize < 8:
-        return np.asarray(a.astype(np.float64) - b.astype(np.float64))
+        return np.asarray(np.subtract(a, b, dtype=np.float64, casting="unsafe"))
     gap = (np.maximum(a, b) - np.minimum(a, b)).astype(np.uint64).astype(np.float64)
     return np.where(a < b, -gap, gap)
 

@@ -73,9 +73,10 @@ class Register(Accumulator):
         fmt = self.format
         if not fmt.is_float:
             return _loops_that_fit(exact.positive, exact.negative, fmt)
+        if (exact.larger_total > 2**fmt.precision).all():  # as with most real data
+            return np.zeros(len(exact.quantum), np.int64)
         limit = np.minimum(2.0**fmt.precision, np.floor(np.ldexp(fmt.largest, -exact.quantum)))
-        units = np.maximum(exact.positive.units(exact.quantum), exact.negative.units(exact.quantum))
-        loops = _loops_within(limit.astype(np.uint64), units)
+        loops = _loops_within(limit.astype(np.uint64), exact.larger_total)
         changed = self.terms_rounded or self.inputs is not None
         return np.where(self.may_flush(exact) | ~exact.finite | changed, 0, loops)
 

@@ -37,10 +37,14 @@ class ExactTotals:
         self.sum, self.non_finite, self.finite, self.format = total, non_finite, non_finite == 0, fmt
 
     @cached_property
+    def _in_two_floats(self) -> tuple[Array, Array] | None:
+        return self.sum.in_two_floats()
+
+    @cached_property
     def _as_float64(self) -> tuple[Array, Array]:
         """One loop's sum as a float64, and up to how many loops that times the loops is exact."""
-        nearest = self.sum.approximate()
-        is_exact = np.isfinite(nearest) & ~self.sum.minus(nearest).digits.any(axis=0)
+        nearest = parts[0] if (parts := self._in_two_floats) else self.sum.approximate()
+        is_exact = parts[1] == 0 if parts else np.isfinite(nearest) & ~self.sum.minus(nearest).digits.any(axis=0)
         odd_part = np.maximum(decompose(nearest)[1], 1).astype(np.int64)
         return nearest, np.where(is_exact, 2**53 // odd_part, 0)
 
@@ -49,12 +53,12 @@ class ExactTotals:
         """The exact answer rounded once; integers wrap. `loops` broadcasts against `elements`."""
         fmt = to or self.format
         loops = np.asarray(loops, np.int64)
-        elements = np.arange(len(self.finite)) if elements is None else elements
+        every, elements = elements is None, np.arange(len(self.finite)) if elements is None else elements
         if not fmt.is_float:
             return np.asarray((self._wrapped[elements] * loops.astype(np.uint64)).astype(fmt.dtype))
 
         # A float64 product settles nearly every element. The rest go through the integers.
-        nearest, exact_loops = (part[elements] for part in self._as_float64)
+        nearest, exact_loops = (part if every else part[elements] for part in self._as_float64)
         product = nearest * loops + 0.0  # adding zero turns −0 into +0
         result = fmt.round(product)
         doubt = loops > exact_loops
@@ -76,9 +80,11 @@ class ExactTotals:
 
     @quiet
     def answer(self, loops: int) -> Expected:
-        total = self.sum.times(loops)
+        total = self.sum if loops == 1 else self.sum.times(loops)
         rounded = self.rounded(loops)
-        residual = np.where(np.isfinite(rounded), total.minus(rounded).approximate(), 0.0)
+        parts = loops == 1 and self.format.is_float and self._in_two_floats
+        residual = (parts[0] - rounded.astype(np.float64)) + parts[1] if parts else total.minus(rounded).approximate()
+        residual = np.where(np.isfinite(rounded), residual, 0.0)
         digits = ExactDigits(total, self.non_finite)
         nearest = self._as_float64[0] if loops == 1 else total.approximate()
         return Expected(rounded, residual, np.where(self.finite, nearest, self.non_finite), digits, proved=True)
@@ -147,6 +153,15 @@ class ExactSum(ExactTotals):
     def totals(self) -> tuple[Array, Array]:
         """One loop's positive total and the size of its negative total, as the nearest float64."""
         return self.positive.approximate(), self.negative.approximate()
+
+    @cached_property
+    @quiet
+    def larger_total(self) -> Array:
+        """Of those two, in units of each element's quantum. One that no float holds exactly may be cut to 2**54."""
+        units = np.ldexp(np.maximum(*self.totals), -self.quantum)
+        if np.isinf(self.totals).any() or (units == 2.0**53).any():
+            return np.asarray(np.maximum(self.positive.units(self.quantum), self.negative.units(self.quantum)))
+        return np.asarray(np.minimum(units, 2.0**54).astype(np.uint64))
 
     @quiet
     def absorbs(self, sums: Array) -> Array:

@@ -121,15 +121,21 @@ class Limbs:
         return np.where(rough > 1.5 * 2.0**63, ~np.uint64(0), self.wrapped(exponent))
 
     @quiet
+    def in_two_floats(self) -> tuple[Array, Array] | None:
+        """The nearest float64 of carried numbers and the exact rest, if they all have up to 83 bits."""
+        if not (1 < len(self.digits) <= _FEW_ROWS and abs(self.low) < _FAR_FROM_LIMITS):
+            return None
+        upper = self.digits[-1].astype(np.float64)
+        for digit in self.digits[-2:0:-1]:
+            upper = upper * 2.0**DIGIT + digit
+        if np.abs(upper).max(initial=0) >= 2.0**53:
+            return None
+        upper, lower = upper * 2.0 ** (DIGIT + self.low), self.digits[0] * 2.0**self.low
+        return (nearest := upper + lower), lower - (nearest - upper)
+
     def approximate(self) -> Array:
-        """The nearest float64 of carried numbers. For those of up to 83 bits that is one add of two exact ones."""
-        if 1 < len(self.digits) <= _FEW_ROWS and abs(self.low) < _FAR_FROM_LIMITS:
-            upper = self.digits[-1].astype(np.float64)
-            for digit in self.digits[-2:0:-1]:
-                upper = upper * 2.0**DIGIT + digit
-            if np.abs(upper).max(initial=0) < 2.0**53:
-                return np.asarray((upper * 2.0**DIGIT + self.digits[0]) * 2.0**self.low)
-        return self.round(DTYPES["float64"])
+        """The nearest float64 of carried numbers."""
+        return parts[0] if (parts := self.in_two_floats()) else self.round(DTYPES["float64"])
 
     def fraction(self, column: int) -> Fraction:
         whole = sum(int(digit) << (DIGIT * row) for row, digit in enumerate(self.digits[:, column]))

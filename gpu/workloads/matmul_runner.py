@@ -114,7 +114,7 @@ class ProductRunner(Runner):
 
     def _side_by_side(self, names: Sequence[str]) -> list[str]:
         stats = self._output.stats
-        values, worst = (part.reshape(len(names), -1) for part in (stats.latest.values, stats.worst_error))
+        values, worst = (part.reshape(len(names), -1) for part in (stats.latest.values, stats.worst.error))
         lines = [
             f"{name}: worst error {brief(float(errors.max()), 3)}" for name, errors in zip(names, worst, strict=True)
         ]

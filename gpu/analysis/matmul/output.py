@@ -78,7 +78,7 @@ class ProductOutput(HostOutput):
         yield from ()
         stats, (worst, overflows, finite) = self.stats, self._limits
         impossible = np.where(
-            stats.non_finite, finite & ~overflows, stats.wrong & (~finite | (stats.worst_error > worst))
+            stats.non_finite, finite & ~overflows, stats.wrong & (~finite | (stats.worst.error > worst))
         )
         overflowed = stats.non_finite & finite & overflows
         rounded = stats.wrong & ~impossible & ~overflowed

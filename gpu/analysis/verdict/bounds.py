@@ -50,6 +50,8 @@ def below_plateau(exact: ExactSum, register: Register, loops: int, stats: HostSt
     is monotonic, so the true result is at least the lesser of 2**p·m and the cut terms' total.
     """
     positive, negative = exact.totals
+    if not (one_sign := (positive == 0) != (negative == 0)).any():
+        return np.asarray(one_sign)
     total, adds = (positive + negative) * loops, exact.nonzero * float(loops)
     floor = np.zeros(len(total))
     for size in (exact.smallest, total / adds / 2):
@@ -60,7 +62,7 @@ def below_plateau(exact: ExactSum, register: Register, loops: int, stats: HostSt
     floor *= (1 - 2 * max(exact.format.unit_roundoff, register.format.unit_roundoff)) / _SAFETY
     reached = np.where(negative == 0, stats.low.astype(np.float64), -stats.high.astype(np.float64))
     can_vanish = (exact.smallest < register.format.smallest_normal) & (register.flushes or register.terms_rounded)
-    one_sign = ((positive == 0) != (negative == 0)) & np.isfinite(total) & exact.finite & ~can_vanish
+    one_sign &= np.isfinite(total) & exact.finite & ~can_vanish
     return np.asarray(one_sign & (reached < floor))
 
 

@@ -226,13 +226,13 @@ class Diagnosis:
         usual = np.nanmax(self._replay_error / rounding, initial=0)
         self.allowance = max(self.allowance, min(_REPLAY_MARGIN * float(usual), self._most_allowance))
         allowed = np.maximum(self.allowed_errors, self.allowance * rounding)
-        explained = stats.worst_error <= allowed
+        explained = stats.worst.error <= allowed
         # A replay that stalled errs hugely, but only one way. It explains what lies between it and the answer.
         reached = np.stack([low, high]).astype(np.float64) / self._plateau
         whole = self._problem.expected.nearest / self._plateau
         explained &= ~((whole > 1) & ((reached.min(axis=0) < 0.5) | (reached.max(axis=0) > 1.25 * whole)))
         power_of_two = np.abs(np.frexp(high.astype(np.float64))[0]) == 0.5
-        far = stats.worst_ulps > _CLEARLY_STALLED_ULPS
+        far = stats.worst.ulps > _CLEARLY_STALLED_ULPS
         short = np.abs(high.astype(np.float64)) < np.abs(self._problem.expected.nearest)
         causes.claim(Cause.LIKELY_STALLED, explained & absorbs & power_of_two & far & short)
         causes.claim_rounding(explained, stats.varying)

@@ -52,7 +52,7 @@ class RunComparison:
     def _fingerprint(self, values: Array) -> Fingerprint:
         if not len(values):
             return 0, 0
-        starts = np.union1d([0], np.arange(-self._start % self._row_length, len(values), self._row_length))
+        starts = np.arange(-(self._start % self._row_length), len(values), self._row_length).clip(0)
         rows = np.add.reduceat(scrambled(self._format.patterns(values)), starts)
         weights = scrambled(np.arange(len(rows)) + self._start // self._row_length + 1) | 1
         return int(rows.sum()), int((rows * weights).sum())
@@ -60,7 +60,8 @@ class RunComparison:
     @quiet
     def add(self, values: Array) -> None:
         self._fingerprints.append(self._fingerprint(values))
-        self._misplaced |= self._expected_values is not None and not same(values, self._expected_values).all()
+        if not self._misplaced and self._expected_values is not None:
+            self._misplaced = not same(values, self._expected_values).all()
         self._first.append(values)
         if self._usual is None and len(self._first) == 3:
             a, b, c = self._first
@@ -70,10 +71,12 @@ class RunComparison:
         while self._usual is not None and self._first:
             run = self._first.pop(0)
             differs = ~same(run, self._usual)
-            sizes = np.abs(difference(run[differs], self._usual[differs]))
-            furthest = float(sizes.max(initial=0))
+            sizes = np.abs(difference(run, self._usual))
+            if np.isnan(furthest := float(sizes.max(initial=0))):
+                furthest = float((sizes := sizes[differs]).max(initial=0))
             self.distances.append(np.inf if np.isnan(furthest) else furthest)
-            self._differing.append(np.array([np.count_nonzero(~(sizes <= APART * self._rounding)), len(sizes)]))
+            far = ~(sizes <= APART * self._rounding)
+            self._differing.append(np.array([np.count_nonzero(far), np.count_nonzero(differs)]))
 
     def take_in(self, piece: "RunComparison") -> None:
         """Add what was found in another piece of the same runs."""

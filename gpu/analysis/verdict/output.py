@@ -187,8 +187,8 @@ class HostOutput(Output):
         stats, varying = self.stats, self.stats.varying & self.judged
         if self.basis:
             suspects = np.flatnonzero(self.wrong)
-            sizes = stats.worst_error[suspects]
-            extremes = stats.worst_error.max(initial=0), stats.worst_relative, stats.worst_ulps.max(initial=0)
+            sizes = stats.worst.error[suspects]
+            extremes = stats.worst.error.max(initial=0), stats.worst.relative, stats.worst.ulps.max(initial=0)
         else:
             suspects = np.flatnonzero(varying)
             low, high = stats.low[suspects], stats.high[suspects]

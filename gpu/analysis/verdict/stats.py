@@ -69,6 +69,24 @@ class Run:
     expected: Expected | None = None  # what this run should have held, where that is known
 
 
+@dataclass
+class WorstErrors:
+    """Magnitudes, which are infinite for NaN."""
+
+    error: Array
+    ulps: Array
+    relative: float = 0.0  # of all elements
+
+    @quiet
+    def note(self, values: Array, expected: Expected) -> None:
+        error = np.abs(expected.error(values))
+        error[np.isnan(error)] = np.inf
+        np.maximum(self.error, error, out=self.error)
+        largest = float(expected.relative(error).max(initial=self.relative))
+        self.relative = math.inf if math.isnan(largest) else largest
+        np.maximum(self.ulps, expected.ulps(error), out=self.ulps)
+
+
 class RunStats(ABC, Generic[T]):
     """What is remembered of an output's runs, on the host or on the GPU. Runs are numbered from 1."""
 
@@ -113,9 +131,9 @@ class HostStats(RunStats[Run]):
         self.low = self.high = np.zeros(size, fmt.dtype)  # NaN only where every run was NaN
         self.saw_nan = np.zeros(size, bool)
         self.wrong_runs = np.zeros(size, np.int64)
-        self.worst_error = np.zeros(size)  # this and the next are magnitudes, infinite for NaN
-        self.worst_ulps = np.zeros(size)
-        self.worst_relative = 0.0  # of all elements
+        self._worst = WorstErrors(np.zeros(size), np.zeros(size))
+        self._unnoted: list[Run] = []  # that `_worst` lacks
+        self._one_expected = True  # for all the runs
 
     @classmethod
     def of(
@@ -128,39 +146,45 @@ class HostStats(RunStats[Run]):
             setattr(stats, name, values.astype(getattr(stats, name).dtype))
         if not expected:
             stats.wrong_runs[:] = 0
-            return stats
-        for values in (stats.low, stats.high, np.where(stats.saw_nan, stats.format.dtype.type(np.nan), stats.low)):
-            stats._note_errors(values, expected)
+        stats._unnoted = stats._ends(expected)
         return stats
+
+    def _ends(self, expected: Expected | None) -> list[Run]:
+        """Two or three runs that have the worst errors of all, if those were all to give the same."""
+        nans = [np.where(self.saw_nan, self.format.dtype.type(np.nan), self.low)] if self.saw_nan.any() else []
+        return [Run(values, expected) for values in (self.low, self.high, *nans) if expected]
 
     @quiet
     def add(self, run: Run) -> None:
         values = run.values
+        self.saw_nan |= values != values
         if self.count:
             flipped = self.format.patterns(values) ^ self.format.patterns(self.latest.values)
             self.unstable_bits |= flipped
             self.changes += flipped != 0
-            # np.fmin would give NaN for a signalling one, as unwritten memory may hold.
-            unset = self.low != self.low
-            self.low = np.where((values < self.low) | unset, values, self.low)
-            self.high = np.where((values > self.high) | unset, values, self.high)
+            if self.saw_nan.any():  # np.fmin would give NaN for a signalling one, as unwritten memory may hold
+                unset = self.low != self.low
+                self.low = np.where((values < self.low) | unset, values, self.low)
+                self.high = np.where((values > self.high) | unset, values, self.high)
+            else:
+                self.low, self.high = np.minimum(values, self.low), np.maximum(values, self.high)
         else:
             self.low = self.high = values
-        self.saw_nan |= values != values
         if run.expected:
             self.wrong_runs += run.expected.wrong(values)
-            self._note_errors(values, run.expected)
+            self._unnoted.append(run)
         self._keep(run)
+        self._one_expected &= run.expected is self.kept[1].expected
+        if not self._one_expected:
+            self._worst = self.worst
+        elif len(self._unnoted) > 3:
+            self._unnoted = self._ends(run.expected)
 
-    @quiet
-    def _note_errors(self, values: Array, expected: Expected) -> None:
-        error = np.abs(expected.error(values))
-        error[np.isnan(error)] = np.inf
-        np.maximum(self.worst_error, error, out=self.worst_error)
-        relative = expected.relative(error)
-        largest = float(relative.max(initial=self.worst_relative))
-        self.worst_relative = math.inf if math.isnan(largest) else largest
-        np.maximum(self.worst_ulps, expected.ulps(error), out=self.worst_ulps)
+    @property
+    def worst(self) -> WorstErrors:
+        while self._unnoted and (run := self._unnoted.pop()).expected:
+            self._worst.note(run.values, run.expected)
+        return self._worst
 
     @property
     def varying(self) -> Array:

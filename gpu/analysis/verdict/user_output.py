@@ -105,7 +105,7 @@ class ReferenceOutput(HostOutput):
             causes.claim(Cause.SIGNED_ZERO, varying & (spread == 0) & ~stats.wrong)
             causes.claim(Cause.LIKELY_NOT_RESET, varying & grows_with_runs(stats))
             causes.claim(Cause.VARIES, ~(spread <= allowed))
-            far = stats.wrong & ~(stats.worst_error <= allowed + (self.expected.slack if self.expected else 0))
+            far = stats.wrong & ~(stats.worst.error <= allowed + (self.expected.slack if self.expected else 0))
             causes.claim(Cause.DIFFERS, far)
             causes.claim(Cause.LIKELY_ORDER_ROUNDING, spread > 0)
             causes.claim(Cause.LIKELY_ROUNDING, True)

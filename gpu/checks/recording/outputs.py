@@ -91,7 +91,7 @@ def store_output(writer: Writer, output: HostOutput, report: OutputReport, main:
     )
     if stats.count > min(len(kept), _MOST_REPLAYED):
         arrays = (stats.unstable_bits, stats.changes, stats.low, stats.high, stats.saw_nan, stats.wrong_runs)
-        saved.statistics = schema.Statistics(*map(writer.put, (*arrays, stats.worst_error, stats.worst_ulps)))
+        saved.statistics = schema.Statistics(*map(writer.put, (*arrays, stats.worst.error, stats.worst.ulps)))
     if output.sums:
         saved.sums = _store_sums(writer, output, main)
     if isinstance(output, SlotsOutput):
@@ -104,8 +104,8 @@ def _restore_statistics(reader: Reader, saved: schema.Statistics, stats: HostSta
     stats.changes, stats.wrong_runs = reader.counts(saved.changes, size), reader.counts(saved.wrong_runs, size)
     stats.low, stats.high = (reader.get(side, stats.format.dtype, size) for side in (saved.low, saved.high))
     stats.saw_nan = reader.mask(saved.saw_nan, size)
-    stats.worst_error = reader.get(saved.worst_error, np.float64, size)
-    stats.worst_ulps = reader.get(saved.worst_ulps, np.float64, size)
+    stats.worst.error = reader.get(saved.worst_error, np.float64, size)
+    stats.worst.ulps = reader.get(saved.worst_ulps, np.float64, size)
 
 
 def _check(saved: schema.Output, size: int) -> None:

@@ -1,6 +1,7 @@
 """The CUDA forms of the analysis, held equal to the NumPy forms on the very same runs."""
 
 from dataclasses import astuple, replace
+from operator import attrgetter
 
 import numpy as np
 import pytest
@@ -76,8 +77,8 @@ def test_answers_and_statistics_are_equal_for_any_terms_and_results(terms, loops
     for name, buffer in zip(("rounded", "residual", "nearest"), on_gpu.stats.expected, strict=True):
         assert equal(buffer.download(), getattr(on_host.problem.expected, name)), name
     copied = on_gpu.on_host().stats
-    for name in ("low", "high", "unstable_bits", "changes", "wrong_runs", "saw_nan", "worst_error", "worst_ulps"):
-        assert equal(getattr(copied, name), getattr(on_host.stats, name)), name
+    for name in ("low", "high", "unstable_bits", "changes", "wrong_runs", "saw_nan", "worst.error", "worst.ulps"):
+        assert equal(*map(attrgetter(name), (copied, on_host.stats))), name
     assert on_gpu.counts() == on_host.counts()
     on_host.promise(on_host.problem.guaranteed.min(), on_host.problem.accumulator)
     assert on_gpu.guaranteed_loops == on_host.guaranteed_loops

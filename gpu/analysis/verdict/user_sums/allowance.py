@@ -38,7 +38,7 @@ class Scales:
 
 
 def _rms(values: Array) -> Array:
-    return np.asarray(np.sqrt(np.mean(values * values, axis=-1)))
+    return np.asarray(np.sqrt(np.einsum("...i,...i", values, values) / values.shape[-1]))
 
 
 def rms_limit(elements: int, runs: int = 1) -> float:
@@ -53,14 +53,14 @@ class Allowance:
     def __init__(self, scales: Scales, roundoff: float, replays: Array, elements: Array) -> None:
         """`replays` has a row of errors for each replay. `elements` is a mask, and not empty."""
         self.elements = elements
-        self._scales = scales = Scales(*(values[elements] for values in vars(scales).values()))
-        replays = replays[:, elements]
-        mean, spread = replays.mean(axis=0), replays.std(axis=0, ddof=1)
+        scales, replays = Scales(*map(self._among, vars(scales).values())), self._among(replays)
+        mean = replays.mean(axis=0)
+        spread = _rms((replays - mean).T) * math.sqrt(len(replays) / (len(replays) - 1))
         bias = np.maximum(np.abs(mean) - 2 * spread / math.sqrt(len(replays)), 0)
         self.stalling = bias > _STALLING * np.maximum(np.abs(scales.truth), scales.norm) + 2 * scales.ulp
         self._centre = np.where(self.stalling, mean, 0)
         self._bias = np.where(self.stalling, 0, _BIAS_MARGIN * bias)
-        replays = replays - self._centre
+        replays = self._centred(replays)
 
         # An element's few replays can all be lucky, so it gets at least what is usual among the others.
         total = scales.truth + self._centre
@@ -74,45 +74,57 @@ class Allowance:
         self._independent = len(np.unique(scales.truth))  # elements with the same terms make the same errors
         self._weights = scales.truth / (self._sigma + self._bias)
         self._weights /= max(float(np.abs(self._weights).max()), 1e-300)
-        self._weights /= max(float(np.linalg.norm(self._weights)), 1e-300)
+        self._weights /= max(float(_rms(self._weights)) * math.sqrt(len(mean)), 1e-300)
+        self._weights /= self._sigma + self._bias
         slopes, scores = self._slope(replays), self._scores(replays)
         unevenly = math.sqrt(len(mean) / self._independent)
         self._usual_slope = _MARGIN * abs(float(slopes.mean())) + 0.15 * math.sqrt(len(mean))
         self._slope_noise = max(float(slopes.std()), unevenly)
         self._usual_rms, self._usual_worst = float(_rms(scores).max()), float(scores.max())
 
+    def _among(self, values: Array) -> Array:
+        return values if self.elements.all() else values.compress(self.elements, axis=-1)
+
+    def _centred(self, errors: Array) -> Array:
+        return errors - self._centre if self.stalling.any() else errors
+
     def _scores(self, errors: Array) -> Array:
-        return np.asarray(np.maximum(np.abs(errors) - self._bias, 0) / self._sigma)
+        scores = np.abs(errors)
+        scores -= self._bias
+        scores /= self._sigma
+        return np.asarray(np.maximum(scores, 0.0, out=scores))
 
     def _slope(self, errors: Array) -> Array:
         """Against the truth, in standard deviations."""
-        return np.asarray((errors / (self._sigma + self._bias) * self._weights).sum(axis=-1))
+        return np.asarray(np.einsum("...i,i", errors, self._weights))
 
     def _rms_limit(self, runs: int) -> float:
         return max(rms_limit(self._independent, runs), min(1.1 * self._usual_rms, _WIDEST))
 
+    def _worst_limit(self, runs: int) -> float:
+        chances = math.log(len(self._sigma) * runs)
+        return max(math.sqrt(2 * chances) + _WIDEST, _TAIL * chances, 1.25 * self._usual_worst)
+
     @quiet
     def outliers(self, errors: Array, runs: int) -> Array:
         """A mask of the elements that are too far off by themselves, in any row of `errors`."""
-        chances = math.log(len(self._sigma) * runs)
-        limit = max(math.sqrt(2 * chances) + _WIDEST, _TAIL * chances, 1.25 * self._usual_worst)
-        found = np.zeros(len(self.elements), bool)
-        found[self.elements] = ~(self._scores(errors[:, self.elements] - self._centre) <= limit).all(axis=0)
+        found, scores = np.zeros(len(self.elements), bool), self._scores(self._centred(self._among(errors)))
+        found[self.elements] = ~(scores <= self._worst_limit(runs)).all(axis=0)
         return found
 
     @quiet
     def accepts(self, errors: Array) -> bool:
         """`errors` has a row for each run."""
         runs = len(errors)
-        centred = errors[:, self.elements] - self._centre
-        sizes = _rms(self._scores(centred))
+        centred = self._centred(self._among(errors))
+        sizes = _rms(scores := self._scores(centred))
         slope_limit = self._usual_slope + (3.5 + math.sqrt(math.log(runs))) * self._slope_noise
         return bool(
             sizes.max() <= self._rms_limit(runs)
             and _rms(sizes) <= self._rms_limit(1)
             and _rms(_rms(centred / np.hypot(self._sigma, self._bias / _BIAS_MARGIN))) <= _MOST_OVERALL
             and np.abs(self._slope(centred)).max() <= slope_limit
-            and not self.outliers(errors, runs).any()
+            and scores.max() <= self._worst_limit(runs)
         )
 
     @property

@@ -66,7 +66,10 @@ class ReplayedSums:
     @quiet
     def errors(self, results: Array) -> Array:
         """In the units of `Allowance`."""
-        return np.asarray((results.astype(np.float64) - self._rounded) / self.unit)
+        errors = results.astype(np.float64)
+        errors -= self._rounded
+        errors /= self.unit
+        return errors
 
     def replays(self, register: Register, order: RandomOrder) -> Work[Array]:
         """A row of errors for each. One that overflows is not finite."""
@@ -76,7 +79,8 @@ class ReplayedSums:
         return self._replays[register, order]
 
     def finite_replays(self, register: Register, order: RandomOrder) -> Work[Array]:
-        return np.nan_to_num((yield from self.replays(register, order)), posinf=0, neginf=0)
+        errors = yield from self.replays(register, order)
+        return errors if (finite := np.isfinite(errors)).all() else np.where(finite, errors, 0)
 
     def typical_error(self, register: Register) -> Work[Array]:
         """The largest RMS that an element has in any of the random orders, or by the usual estimate."""
