@@ -69,6 +69,7 @@ class CurvePlot(QWidget):
         self._throttle = Throttle(self, self._draw, _REST)
         self._drawn: object = None  # all that the line, the bands and the axes depend on
         self.setLayout(column(plot, margin=4))
+        plot.hide()  # its first paint is slow, so that waits for a turn of its own
         follow_theme(self._restyle)
 
     def _restyle(self) -> None:
@@ -98,6 +99,7 @@ class CurvePlot(QWidget):
             self._throttle.now() if self._dragging else self._throttle.ask()
 
     def _draw(self) -> None:
+        self.plot.show()
         if not (frame := self._frame) or not (curve := frame.curve):
             return
         found, total = curve.threshold, curve.total_loops
