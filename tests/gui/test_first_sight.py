@@ -17,7 +17,7 @@ from ulpscope.gui.widgets.captions import naming_controls
 SIZES = ((1280, 720), (1600, 960))
 
 
-def check_at_both_sizes(user, name):
+def check_at_both_sizes(user, name, with_gaps=False):
     window, results = user.window, user.window.results
     user.until(
         lambda: (
@@ -33,7 +33,7 @@ def check_at_both_sizes(user, name):
         if results.maps.stand_in:  # a single number has a histogram
             area = results.histogram.plot.width() * results.histogram.plot.height()
         else:
-            area = results.maps.drawn_area()
+            area = results.maps.drawn_area() / (results.maps.options.notes.filled if with_gaps else 1)
         assert area >= size[0] * size[1] / 3, (name, size)
         whole = (window.banner.headline, window.status.reading, *(panel.title for panel in results.maps.panels))
         assert not [text.text() for text in whole if text.isVisible() and text.fitted()[0] not in text.text()], (
@@ -67,6 +67,15 @@ def test_the_maps_take_a_third_for_the_users_arrays(open_window, tmp_path):
     np.savez(tmp_path / "many.npz", **{f"layer{n}": rng.normal(size=(9, 30)) for n in range(40)})
     user.window.controller.start(make_user_request([str(tmp_path / "many.npz")]))
     check_at_both_sizes(user, "many outputs")
+
+
+def test_four_maps_of_many_small_slices_take_a_third_with_their_gaps(open_window, tmp_path):
+    user, rng = open_window(runs=1, loops=1), np.random.default_rng(0)
+    for number, shape in enumerate([(100, 8, 8), (13, 8, 64), (17, 32, 32)]):
+        np.save(path := str(tmp_path / f"{number}.npy"), rng.normal(1, 1e-6, (3, *shape)).astype(np.float32))
+        np.save(truth := str(tmp_path / f"{number}-truth.npy"), np.ones(shape, np.float32))
+        user.window.controller.start(make_user_request([path], reference=truth, runs_axis=0))
+        check_at_both_sizes(user, shape, with_gaps=True)
 
 
 def test_the_convolution_opens_on_four_maps_and_the_terminals_words(open_window, cli):
