@@ -23,7 +23,7 @@ FAULT = 3.0  # and one from this on is not
 
 _CAP = 20.0  # in sigma; it keeps a few wild elements from swamping the RMS and the slope
 _FLUSHED = 2.0**-120  # float32 arithmetic may flush smaller results to zero
-_INTEGER_SIGMA = 0.05  # so that an exact integer that is off by one is far outside
+INTEGER_SIGMA = 0.05  # so that an exact integer that is off by one is far outside
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class _Builder:
         self.nan = xp.isnan(truth)
         self.undefined = self.nan if self.nan.any() else None
         self.truth = self._clipped(xp.where(self.nan, 0.0, truth))
-        self.unit = xp.full_like(truth, _INTEGER_SIGMA) if self.is_integer else rounding_sigma(self.truth, fmt)
+        self.unit = xp.full_like(truth, INTEGER_SIGMA) if self.is_integer else rounding_sigma(self.truth, fmt)
         self.squares = xp.zeros_like(truth)  # in units of the final rounding, so that they cannot overflow
         self.jump: Tensor | None = None
         self.measures: list[Measures] = []

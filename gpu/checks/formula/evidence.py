@@ -136,6 +136,15 @@ class Evidence:
         given = [data for leaf, data in self.program.leaves.items() if arrays.is_real(leaf.dtype)]
         return bool(large := [data for data in given if arrays.size_of(data) >= 64]) and all(map(is_regular, large))
 
+    def errs_as_its_large_elements(self, allowance: Allowance) -> bool:
+        """Whether the output would pass if no element had to be more accurate than the typical one."""
+        sigma = allowance.sigma
+        some = np.sort(arrays.on_host(sigma[:: len(sigma) // _SAMPLE | 1]))
+        least = 2 * min(norm(sigma) / math.sqrt(len(sigma)), 3 * float(some[len(some) * 9 // 10]))
+        error = allowance.error(self.actual)
+        is_small = self.fmt.is_float and len(sigma) >= 16 and norm(error) <= CLEAR * norm(sigma)
+        return is_small and replace(allowance, sigma=sigma.clip(least, None)).excess(self.actual) <= CLEAR
+
     def is_truth_rounded(self, allowance: Allowance, fmt: Format, cut: bool) -> bool:
         """Whether that one rounding is all of the error, but for a few elements that fell the other way."""
         rounded = arrays.round_to(allowance.truth, fmt, cut)

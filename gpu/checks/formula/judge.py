@@ -17,6 +17,7 @@ from ulpscope.gpu.checks.formula.replay.arithmetic import BFLOAT16, FLOAT16, FLO
 from ulpscope.gpu.checks.formula.replay.evaluate import Evaluator, Exact
 from ulpscope.gpu.checks.formula.summary import summarise
 from ulpscope.gpu.checks.formula.terms import MOST_TERMS, formula_terms
+from ulpscope.gpu.checks.formula.ties import reconsider
 from ulpscope.gpu.checks.formula.time_limit import time_limit
 from ulpscope.gpu.checks.formula.tracing.trace import Inputs, trace
 from ulpscope.gpu.checks.formula.verdict import Verdict
@@ -167,7 +168,7 @@ class Judge:
             verdicts[name], self._latest[name] = _EMPTY, (result, None)
             if self._model and result in formats:
                 ladder = Ladder(self._model, result, values[name], self.arithmetic)
-                decision = yield from ladder.decide()
+                decision = yield from reconsider(ladder, (yield from ladder.decide()))
                 tight, loose = (yield from ladder.allowance(ladder.tight)), (yield from ladder.allowance(ladder.loose))
                 verdicts[name] = summarise(ladder, decision, tight, loose, FORMATS[outputs[name][1]])
                 self._latest[name] = result, decision.allowance

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ulpscope.gpu.checks.formula import arrays, ties, wording
+from ulpscope.gpu.checks.formula import arrays, wording
 from ulpscope.gpu.checks.formula.allowance import CLEAR, FAULT, Allowance, Model
 from ulpscope.gpu.checks.formula.arrays import Tensor
 from ulpscope.gpu.checks.formula.causes.fit import SECONDS, Cause
@@ -46,6 +46,11 @@ class Decision:
     notes: tuple[str, ...] = ()
 
 
+def _is_explained(cause: Cause) -> bool:
+    """A factor for each row, or a region, can also come from a rearrangement that cancels."""
+    return bool(cause.edit) or "holds" in cause.diagnosis.seen
+
+
 class Ladder:
     def __init__(self, model: Model, name: str, actual: Tensor, declared: Sequence[str]) -> None:
         self.model, self.name, self.actual, self.declared = model, name, actual, declared
@@ -62,30 +67,14 @@ class Ladder:
     def _decided(self, fault: bool | None, arithmetic: Arithmetic, *findings: Diagnosis) -> Work[Decision]:
         return Decision(fault, findings, arithmetic, (yield from self.allowance(arithmetic)))
 
-    def _cleared(self, arithmetic: Arithmetic) -> Work[Decision]:
+    def cleared(self, arithmetic: Arithmetic) -> Work[Decision]:
         finding = wording.rounding(self.fmt, arithmetic, self.size)
         return replace((yield from self._decided(False, arithmetic, finding)), accepted=True)
 
     def decide(self) -> Work[Decision]:
-        """An allowance is a range, which says little of indices or of ties."""
-        decision = yield from self._by_allowance()
-        arithmetic = self.loose if decision.arithmetic is self.tight else decision.arithmetic
-        allowance, xp = decision.allowance, arrays.module_of(self.actual)
-        if (wrong := (yield from ties.wrong_indices(self.model, self.name, self.actual, arithmetic))) is not None:
-            allowance = replace(allowance, jump=xp.where(wrong, 0.0, abs(self.actual - allowance.truth)))
-            if decision.fault is False and wrong.any():
-                return Decision(True, (wording.wrong_indices(int(wrong.sum())),), arithmetic, allowance)
-            if decision.fault and not wrong.any():
-                decision = yield from self._cleared(arithmetic)
-            return replace(decision, allowance=allowance)
-        if decision.fault and (rows := (yield from ties.rows_with_ties(self.model, self.name, self.actual, allowance))):
-            return Decision(None, (wording.tied_rows(rows, self.size),), decision.arithmetic, allowance)
-        return decision
-
-    def _by_allowance(self) -> Work[Decision]:
         tight, loose = (yield from self.allowance(self.tight)), (yield from self.allowance(self.loose))
         if tight.excess(self.actual) <= CLEAR:
-            return (yield from self._cleared(self.tight))
+            return (yield from self.cleared(self.tight))
         declared = arithmetics.declared(self.loose, self.declared)
         fitting = None
         for arithmetic in (self.loose, *declared):
@@ -93,19 +82,19 @@ class Ladder:
                 fitting = arithmetic
                 allowance = yield from self.allowance(arithmetic)
                 if self.evidence.correlation(self.evidence.native(), allowance):
-                    return (yield from self._cleared(arithmetic))
+                    return (yield from self.cleared(arithmetic))
                 if (yield from self.evidence.shares_rounding(arithmetic, allowance)):
-                    return (yield from self._cleared(arithmetic))
+                    return (yield from self.cleared(arithmetic))
                 break
         modest = norm(loose.error(self.actual)) <= _MODEST * norm(tight.sigma)
         if loose.jump is not None and self.size >= 100:  # those of 16-bit steps can cover every code of a quantiser
             modest &= int((tight.outside(self.actual) & (loose.jump > 0)).sum()) <= _MOST_TIPPED * self.size
         is_usual = fitting is self.loose and modest
         if is_usual and (tight.excess(self.actual) < FAULT or not self.loose.storage):
-            return (yield from self._cleared(self.loose))
+            return (yield from self.cleared(self.loose))
         serial = not is_usual and self._may_drift(loose)
         if serial and (yield from self.evidence.same_product(serial_products(self.fmt), self.tight, loose)):
-            return (yield from self._cleared(replace(self.loose, correlated=True)))
+            return (yield from self.cleared(replace(self.loose, correlated=True)))
         if not is_usual and (proved := (yield from self._proved(loose))):
             return proved
         search = Search(self.model, self.name, self.actual, tight, loose)
@@ -191,9 +180,9 @@ class Ladder:
                 return replace(doubt, findings=(*doubt.findings, *maybe))
             return (yield from self._decided(True, self.loose, *causes))
         if fitting and not is_precise and (modest or fitting is not self.loose):
-            return (yield from self._cleared(fitting))
+            return (yield from self.cleared(fitting))
         if not fitting and (algorithm := (yield from self._library_algorithm(loose, bool(causes)))):
-            return (yield from self._cleared(algorithm))
+            return (yield from self.cleared(algorithm))
         if fitting:
             return (yield from self._decided(None, fitting, wording.unproved(fitting, self.size), *maybe))
         if doubt := (yield from self._doubt(loose, found[0] if found and self.size >= 8 else None)):
@@ -248,8 +237,7 @@ class Ladder:
         xp, wrong = arrays.module_of(self.actual), allowance.outside(self.actual)
         if count := int((wrong & ~xp.isfinite(self.actual)).sum()):
             return [wording.non_finite(count)]
-        # A factor for each row, or a region, can also come from a rearrangement that cancels.
-        explained = any(cause.edit or "holds" in cause.diagnosis.seen for cause in found)
+        explained = any(map(_is_explained, found))
         return [] if explained else [wording.beyond_rounding(excess, int(wrong.sum()) or self.size, self.fmt)]
 
     def _doubt(self, loose: Allowance, cause: Cause | None) -> Work[Decision | None]:
@@ -288,11 +276,13 @@ class Ladder:
             allowance = yield from self.allowance(suspect)
             if 0.1 <= allowance.excess(self.actual) <= CLEAR if least is None else evidence.resembles(allowance, least):
                 return (yield from self._decided(None, suspect, wording.suspected(suspect, self.loose, self.size)))
+        if not (cause and _is_explained(cause)) and evidence.errs_as_its_large_elements(loose):
+            return (yield from self._decided(None, self.loose, wording.small_elements(self.size)))
         is_noise = not (cause and cause.edit) and self._is_wide
         if is_noise and relative < min(
             _LOG_SIZE * self.program.longest_recurrence * self.loose.working.unit_roundoff, _GROSS / 10
         ):
-            return (yield from self._decided(None, self.loose, wording.log_space(self.size)))
+            return (yield from self._decided(None, self.loose, wording.long_loop(self.size)))
         running_products = self.program.of_kind(Kind.CHAIN)  # in 16 bits they drift by any amount
         if (relative < _GROSS or running_products) and evidence.correlation(evidence.native(), loose) > 0.99:
             return (yield from self._decided(None, self.loose, wording.as_native(self.size)))
@@ -310,6 +300,8 @@ class Ladder:
             yield narrow, 0.0
             if not cause or 4 * cause.numbers > min(shared):  # each sum would be far off by an amount of its own
                 yield replace(narrow, serial=True), 0.3  # atomic adds can stall
+        if self._is_wide and not (cause and cause.edit) and any(step.name == "exp" for step in program.steps):
+            yield replace(loose, shifted=True), 0.05
         if cause:
             if not (shared or cause.edit) and FP8_REGISTER in (it.accumulator for it in self._accumulators()):
                 yield replace(loose, accumulator=FP8_REGISTER), 0.0  # it cuts, so terms of one sign shrink by a factor
@@ -329,5 +321,6 @@ class Ladder:
                 yield replace(loose, operands=fp8), 0.3
         if loose.working is FLOAT64:
             yield replace(loose, working=FLOAT32), None
-        elif not loose.storage:
-            yield from ((replace(loose, operands=half, storage=half), None) for half in (FLOAT16, BFLOAT16))
+        elif not loose.storage or any(step.updates_state for step in program.steps):
+            for half in [loose.storage] if loose.storage else (FLOAT16, BFLOAT16):
+                yield replace(loose, operands=half, storage=half, narrow_state=True), None

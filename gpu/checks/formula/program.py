@@ -90,6 +90,8 @@ class Step:
     writes: Value | None = None
     whole: bool = False  # its results are whole numbers
     last: bool = False  # its result is only moved or cast on its way out
+    updates_state: bool = False  # in float32, element by element, as an optimiser does
+    makes_angle: bool = False  # in float32, from positions
     frees: list[Value] = field(default_factory=list)
 
     @property

@@ -57,7 +57,8 @@ def _tolerances(
 def _tipped(ladder: Ladder, decision: Decision) -> int:
     """Elements where a floor or comparison fell otherwise than the formula's, in float64 and in its own dtypes."""
     jump, native = decision.allowance.jump, ladder.evidence.native()
-    if jump is None or decision.arithmetic.storage or ranks_values(ladder.program) or len(native) != len(jump):
+    is_plain = decision.findings[0].kind == "rounding" and not decision.arithmetic.storage
+    if jump is None or not is_plain or ranks_values(ladder.program) or len(native) != len(jump):
         return 0
     first, second = (abs(ladder.actual - it) > jump / 2 for it in (decision.allowance.truth, native))
     return int((first & second & (jump > 0)).sum())

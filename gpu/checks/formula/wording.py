@@ -91,11 +91,14 @@ def suspected(arithmetic: Arithmetic, usual: Arithmetic, size: int) -> Diagnosis
             "it errs like a convolution by Winograd's transform or an FFT, but a bug of that size would look the same"
         )
         return Diagnosis("unexplained", "consistent", size, seen, "Try another algorithm, or run it in float64.")
+    if arithmetic.shifted:
+        seen = "it errs like a softmax whose scores have a large offset, but a bug of that size would look the same"
+        return Diagnosis("unexplained", "consistent", size, seen, "Write any bias in the formula as the kernel does.")
     if habit := _habit(arithmetic):
         seen = f"it errs like a kernel that {habit}, but a bug of that size would look the same"
         return Diagnosis("reduced-precision", "consistent", size, seen, _remedy(arithmetic))
     narrow = arithmetic.operands if arithmetic.operands is not usual.operands else None
-    name = (narrow or arithmetic.working).name
+    name = (narrow or (arithmetic.narrow_state and arithmetic.storage) or arithmetic.working).name
     seen = f"it errs like a kernel that rounds to {name} on the way, which may or may not be meant"
     return Diagnosis(
         "reduced-precision", "consistent", size, seen, f"If it is meant, put that cast to {name} in the formula."
@@ -114,14 +117,30 @@ def regular_inputs(size: int) -> Diagnosis:
     return Diagnosis("unexplained", "consistent", size, seen, "Try random normal inputs.")
 
 
-def log_space(size: int) -> Diagnosis:
-    seen = "it errs like a scan that adds logarithms and takes exp, but a small bug would look the same"
-    return Diagnosis("unexplained", "consistent", size, seen, "Write the formula in log space too, or try float64.")
+def long_loop(size: int) -> Diagnosis:
+    seen = "it errs as another form of its loop can, such as a scan in log space, but a small bug would look the same"
+    return Diagnosis("unexplained", "consistent", size, seen, "Write the formula as the kernel does, or try float64.")
+
+
+def small_elements(size: int) -> Diagnosis:
+    seen = "its small elements err as much as its large ones, which a form such as 1 − exp(x) does, and so can a bug"
+    return Diagnosis("unexplained", "consistent", size, seen, "That is harmless unless you need their leading digits.")
+
+
+def any_order(step: Step, size: int) -> Diagnosis:
+    seen = f"each row has the right values in another order, which {step.name}{at(step.where)} leaves open"
+    return Diagnosis("layout", "shown", size, seen, "Sort both if the order matters.")
+
+
+def tied_total(size: int) -> Diagnosis:
+    seen = "it differs only where values tie, but there it does not let exactly one win, as the formula does"
+    return Diagnosis("unexplained", "consistent", size, seen, "Keep the winner's index, not its value.")
 
 
 def wrong_indices(count: int) -> Diagnosis:
-    seen = f"it gives {counted(count, 'index', 'indices')} at which the value does not tie with the right one"
-    return Diagnosis("beyond-rounding", "shown", count, seen, "Check that each index travels with its value.")
+    seen = f"it gives {counted(count, 'index', 'indices')} that no tie explains"
+    advice = "Check that each index travels with its value, is taken once, and keeps any order that was asked for."
+    return Diagnosis("beyond-rounding", "shown", count, seen, advice)
 
 
 def tied_rows(rows: int, size: int) -> Diagnosis:

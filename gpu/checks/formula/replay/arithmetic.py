@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ulpscope.gpu.checks.formula.program import Kind, Program
+from ulpscope.gpu.checks.formula.program import Kind, Program, Step
 from ulpscope.gpu.formats import FORMATS, Format
 
 FLOAT16, BFLOAT16, FLOAT32, TF32 = (FORMATS[name] for name in ("float16", "bfloat16", "float32", "tf32"))
@@ -25,12 +25,18 @@ class Arithmetic:
     tensor_cores: bool = False  # products are summed with truncation
     loose: bool = False  # any order of adding, common rearrangements, and the formula's own casts
     storage: Format | None = None  # that any intermediate result may be rounded to
+    narrow_state: bool = False  # and so may a float32 input that is updated into a float32 output
     accumulator: Format | None = None  # where it is narrower than `working`
     serial: bool = False  # that accumulator may take all the terms, one by one
     correlated: bool = False  # the terms repeat, and so do their roundings
     fast_math: bool = False
+    shifted: bool = False  # a softmax's scores have an offset, as large as their range, that it cancels
     transforms: bool = False  # a convolution goes through Winograd's transform or an FFT
     large_tiles: bool = False  # of 4 x 4 outputs or more, for which Winograd's transform cancels far more
+
+    def storage_for(self, step: Step) -> Format | None:
+        is_wide = step.makes_angle or (step.updates_state and not self.narrow_state)
+        return self.storage if step.from_inputs and not is_wide else None
 
 
 def narrowest(formats: Iterable[Format], bits: int) -> Format | None:

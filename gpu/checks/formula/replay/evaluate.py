@@ -10,6 +10,7 @@ from typing import Any
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.arrays import Tensor
 from ulpscope.gpu.checks.formula.program import Constant, Kind, Program, Step, Value, mapped
+from ulpscope.gpu.checks.formula.replay.widths import mark_wide_steps
 from ulpscope.gpu.checks.formula.tracing.recorder import at
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array
@@ -50,6 +51,7 @@ class Exact:
 class Evaluator:
     def __init__(self, program: Program) -> None:
         self.program = program
+        mark_wide_steps(program)
         self._written = {step.writes.storage for step in program.steps if step.writes}
         self._index_ranges: dict[Value, tuple[int, int]] = {}
         self._outputs = {value.storage for value in program.outputs.values()}

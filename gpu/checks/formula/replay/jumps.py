@@ -13,7 +13,7 @@ from ulpscope.gpu.checks.formula.program import Constant, Kind, Step
 from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 
 _PUSH = 1.5  # times the range that the replays covered
-_TIE_BREAK = 2.0**-28  # relative
+_TIE_BREAK, _INTEGER_TIE_BREAK = 2.0**-28, 0.01  # relative, and absolute
 
 
 def _only_whole_numbers(step: Step) -> bool:
@@ -29,6 +29,12 @@ def can_jump(step: Step) -> bool:
     if step.rule.kind is Kind.JUMP and any(isinstance(arg, Constant) and arg.value % 0.5 for arg in step.args):
         return True  # a threshold such as 0.1 is itself rounded
     return step.rule.kind is Kind.ORDER or (step.rule.kind in (Kind.JUMP, Kind.KINK) and not step.exact_operands)
+
+
+def finds_first(step: Step, operand: Tensor) -> bool:
+    """An argmax of a mask is written to find the first element that is set, so no other will do."""
+    is_mask = not arrays.is_real(step.args[0].dtype) and bool(((operand == 0) | (operand == 1)).all())
+    return is_mask and step.name.endswith(("max", "min"))
 
 
 class OperandRanges:
@@ -48,8 +54,8 @@ class OperandRanges:
             if isinstance(arg, float):
                 low, high = known.get(position, (arg, arg))
                 known[position] = min(low, arg), max(high, arg)
-            elif arrays.is_array(arg) and arrays.is_real(arrays.dtype_of(arg)):
-                xp = arrays.module_of(arg)
+            elif arrays.is_array(arg) and (step.rule.kind is Kind.ORDER or arrays.is_real(arrays.dtype_of(arg))):
+                xp, arg = arrays.module_of(arg), arrays.cast(arg, "float64")
                 low, high = known.get(position, (arg, arg))
                 known[position] = xp.minimum(low, arg), xp.maximum(high, arg)
 
@@ -75,12 +81,13 @@ class Probe(Exact):
         sign = self.sign if position == 0 else -self.sign
         if not arrays.is_array(arg):
             return sign * _PUSH * (high - low) if high > low else 0
-        xp = arrays.module_of(arg)
+        xp, arg = arrays.module_of(arg), arrays.cast(arg, "float64")
         ways = self.random.normals(arg) if self.seed else xp.ones_like(arg)
         push = _PUSH * (high - low) * xp.sign(ways)
         if step.rule.kind is Kind.ORDER:  # of equal elements any may win; with seed 0, the first or the last does
             ways = ways if self.seed else xp.cumsum(ways.reshape(-1), 0).reshape(arg.shape) / arrays.size_of(arg)
-            push = push + (abs(arg) * _TIE_BREAK + 1e-300) * ways
+            is_real = arrays.is_real(step.args[position].dtype)
+            push = push + (abs(arg) * _TIE_BREAK + 1e-300 if is_real else _INTEGER_TIE_BREAK) * ways
         return arrays.finite_or_zero(push) * sign
 
     def _settled(self, step: Step, args: list[Any], pushes: list[Any]) -> Tensor:
@@ -97,6 +104,9 @@ class Probe(Exact):
         plain = super().compute(step, args, kwargs)
         if step not in self.ranges:
             return plain
+        has_indices = len(plain) > 1 or "arg" in step.name
+        if step.rule.kind is Kind.ORDER and (not has_indices or finds_first(step, args[0])):
+            return plain
         pushes = [self._push(step, position, arg) for position, arg in enumerate(args)]
 
         def pushed(way: int) -> list[Tensor]:
@@ -107,7 +117,7 @@ class Probe(Exact):
             return Exact().compute(step, moved, kwargs)
 
         if step.rule.kind is Kind.ORDER:
-            return [a if arrays.is_real(arrays.dtype_of(a)) else b for a, b in zip(plain, pushed(1), strict=True)]
+            return [*plain[:-1], pushed(1)[-1]]
         if step.rule.kind is Kind.JUMP:
             if step not in self._copies or len(plain) > 1:
                 return pushed(1)

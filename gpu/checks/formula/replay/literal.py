@@ -39,7 +39,7 @@ class Literal(Exact):
             if fmt := operand_format(step, position, arithmetic):
                 args[position] = arrays.round_to(arg, fmt, arithmetic.cut and step.rule.kind is Kind.PRODUCT)
         results = self._results(step, args, kwargs)
-        fmt = arithmetic.storage if step.from_inputs and not step.last else None
+        fmt = None if step.last else arithmetic.storage_for(step)
         fmt = cast_format(step, self.output) if step.rule.kind is Kind.CAST else fmt or arithmetic.working
         return [
             arrays.round_to(arrays.widen(one), fmt) if fmt and arrays.is_real(arrays.dtype_of(one)) else one

@@ -18,10 +18,12 @@ from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 from ulpscope.gpu.checks.formula.replay.jumps import OperandRanges
 from ulpscope.gpu.checks.formula.replay.scalars import cancelled_constants
 from ulpscope.gpu.checks.formula.replay.sums import Memo, Sizes, SumNoise, accumulated, sum_noise
+from ulpscope.gpu.checks.formula.replay.widths import dequantising_steps
 from ulpscope.gpu.formats import FORMATS, Format
 
 # Functions that kernels often build from others, such as tanh from exp, which leaves an error of the size of 1.
 _NEAR_ONE = ("tanh", "erf", "expm1", "log1p", "log", "log2", "log10", "logaddexp")
+_MASKED = 8192  # below a row's maximum; a score so low has had a mask added
 
 
 @cache
@@ -66,7 +68,7 @@ def operand_format(step: Step, position: int, arithmetic: Arithmetic) -> Format 
     fmt = None if storage.rounded else arithmetic.working
     if step.rule.kind is Kind.PRODUCT and arithmetic.operands and (computed or arithmetic.loose):
         fmt = None if computed and arithmetic.operands is arithmetic.storage else arithmetic.operands
-    elif arithmetic.storage and step.from_inputs and not computed:
+    elif arithmetic.storage_for(step) and not computed:
         fmt = arithmetic.storage
     return fmt if fmt and fmt.precision < storage.precision and fmt.bits < 64 else None
 
@@ -77,6 +79,7 @@ class Noise(Exact):
     def __init__(self, arithmetic: Arithmetic, memo: Memo, program: Program) -> None:
         self.arithmetic, self.memo = arithmetic, memo
         self._cancelled, self._row_sums = cancelled_constants(program), row_sums(program)
+        self._dequantising = dequantising_steps(program) if arithmetic.storage else {}
         self._regrouped: dict[Step, Tensor] = {}  # the error of each of those sums
         self.random = Random(0)
         self.ranges = OperandRanges()
@@ -89,12 +92,12 @@ class Noise(Exact):
     def constant(self, step: Step, value: float) -> float:
         if not value or not math.isfinite(value) or step.rule.kind is Kind.KINK:
             return value
-        working, storage = self.arithmetic.working, self.arithmetic.storage
+        working, storage = self.arithmetic.working, self.arithmetic.storage_for(step)
         divides = step.name in ("div", "divide")  # perhaps by multiplying with the reciprocal
         error = 0.0
         if _rounding_error(value, FLOAT32) or (divides and _rounding_error(1 / value, FLOAT32)):
             error = working.unit_roundoff * self._cancelled.get(value, 1) * self.random.uniform(-1, 1)
-        if storage and step.from_inputs and "pow" not in step.name and self.random.uniform(0, 1) < 0.5:
+        if storage and "pow" not in step.name and self.random.uniform(0, 1) < 0.5:
             reciprocal = divides and self.random.uniform(0, 1) < 0.5
             error += -_rounding_error(1 / value, storage) if reciprocal else _rounding_error(value, storage)
         return value * (1 + error) if error else value
@@ -120,8 +123,11 @@ class Noise(Exact):
         results[0] = self._as_flash_attention(step, args, results[0])
         if arrays.is_real(step.results[0].dtype):
             results[0] = self._in_one_pass(step, args, results[0])
-        storage = self.arithmetic.storage
-        if storage and kind is not Kind.CAST and step.from_inputs and not step.last:
+        storage = self.arithmetic.storage_for(step)
+        if storage and (place := self._dequantising.get(step)) is not None:  # a group shares the error of zero × scale
+            scale, zero = args[place], abs(args[1 - place]).max()
+            results[0] = results[0] + zero * (arrays.round_scaled(scale, storage, self.random.uniform(1, 2)) - scale)
+        if storage and kind is not Kind.CAST and not step.last:
             return [self._round(result, storage) for result in results]
         return results
 
@@ -145,6 +151,9 @@ class Noise(Exact):
         made, first = step.results[0].storage, next((value.storage for value in step.operands), None)
         if step.name in ("sub", "subtract") and arrays.is_array(args[1]) and args[1].shape != result.shape:
             self._subtracted[made] = args[1]
+            if self.arithmetic.shifted and result.ndim:
+                size = arrays.module_of(result).where(abs(result) < _MASKED, abs(result), 0.0).mean(-1)[..., None]
+                return result + self._scaled_normals(result, size * self.arithmetic.working.unit_roundoff)
         elif step.name == "exp" and first in self._subtracted and self.arithmetic.loose:
             self._exponentials[made] = self._subtracted[first]
         elif first in self._subtracted and _is_square(step):

@@ -213,6 +213,66 @@ def test_a_scan_in_log_space_is_no_bug_and_one_that_drops_its_carry_is():
 
     a, b = np.random.default_rng(0).uniform(0.3, 1, (2, 8, 64)).astype(np.float32)
     found = verdict(in_log_space(a, b), recurrence, (a, b))
-    assert found.fault is None and "logarithms" in found.headline
+    assert found.fault is None and "log space" in found.headline
     halves = np.hstack([in_log_space(a[:, part], b[:, part]) for part in (np.s_[:32], np.s_[32:])])
     assert verdict(halves, recurrence, (a, b)).fault is True
+
+
+def test_weights_may_be_dequantised_with_one_fma():
+    rng = np.random.default_rng(0)
+    x = rng.random((8, 512)).astype(np.float16)
+    scales = rng.uniform(0.005, 0.015, (8, 48)).astype(np.float16).repeat(64, 0)
+    codes, zeros = rng.integers(16, size=(512, 48), dtype=np.uint8), rng.integers(7, 10, 48, np.uint8)
+
+    def formula(x, codes, zeros, scales):
+        return x @ ((codes.astype(np.float16) - zeros) * scales)
+
+    for slip, fault in ((0, False), (np.arange(48) == 5, True)):
+        weights = (codes * scales.astype(np.float32) - (zeros + slip).astype(np.float16) * scales).astype(np.float16)
+        output = (x.astype(np.float32) @ weights).astype(np.float16)
+        assert verdict(output, formula, (x, codes, zeros, scales)).fault is fault
+
+
+def test_16_bit_gradients_do_not_excuse_float32_state():
+    def formula(v, g):
+        return 0.999 * v + 0.001 * g.astype(np.float32) ** 2
+
+    v, g = np.abs(A), B.ravel()[: A.size // 2].repeat(2).reshape(A.shape).astype(ml_dtypes.bfloat16)
+    assert verdict(0.999 * v + np.float32(0.001) * (g * g).astype(np.float32), formula, (v, g)).fault is False
+    assert verdict(v + 0.001 * g.astype(np.float32) ** 2, formula, (v, g)).fault is True
+    narrowed = formula(v.astype(g.dtype).astype(np.float32), g)
+    assert verdict(narrowed, lambda v, g: v * 0.999 + g.astype(np.float32) ** 2 * 0.001, (v, g)).fault is not False
+
+
+def test_positions_are_not_rounded_to_16_bits():
+    def rotate(x, positions):
+        angles = positions[:, None].astype(np.float32) * 0.9 ** np.arange(24, dtype=np.float32)
+        return (x * np.cos(angles)).astype(x.dtype)
+
+    x, positions = B.astype(np.float16), np.arange(3000, 3600)
+    assert verdict(rotate(x, positions), rotate, (x, positions)).fault is False
+    assert verdict(rotate(x, positions + 1), rotate, (x, positions)).fault is True
+
+
+@pytest.mark.parametrize(
+    ("kernel", "formula"),
+    [
+        (lambda x: x * np.tanh(x) + x, lambda x: 2 * x / (1 + np.exp(-2 * x))),
+        (lambda x: x.sum(1, keepdims=True) - x.cumsum(1) + x, lambda x: x[:, ::-1].cumsum(1)[:, ::-1]),
+    ],
+)
+def test_small_elements_that_err_as_the_large_ones_do_are_no_bug(kernel, formula):
+    output = kernel(x := 1.5 * A)
+    assert verdict(output, formula, (x,)).fault is None
+    assert verdict(output + np.float32(1e-3), formula, (x,)).fault is True
+
+
+def test_alibi_may_count_positions_from_the_first():
+    def attend(scores, values, first=-4095):
+        scores = scores + np.float32(0.25) * np.arange(first, first + 4096, dtype=np.float32)
+        weights = np.exp(scores - scores.max(1, keepdims=True))
+        return weights / weights.sum(1, keepdims=True) @ values
+
+    inputs = tuple(np.random.default_rng(0).standard_normal(shape, np.float32) for shape in ((8, 4096), (4096, 16)))
+    assert verdict(attend(*inputs, 0), attend, inputs).fault is None
+    assert verdict(attend(*inputs, 0) * np.float32(1.01), attend, inputs).fault is True

@@ -83,3 +83,49 @@ def test_pixels_that_are_all_one_too_low_are_not_cleared():
     assert verdict(codes, to_bytes, (x,)).fault is False
     found = verdict(codes - 1, to_bytes, (x,))
     assert found.fault is None and "a whole step off in 1,024 elements" in found.headline
+
+
+def test_integers_may_tie_too_unless_the_order_was_asked_for():
+    ids = torch.randint(8, (200,), generator=torch.Generator().manual_seed(0))
+    backwards = 199 - ids.flip(0).argsort(stable=True)
+    assert verdict(backwards, lambda ids: ids.argsort(), (ids,)).fault is False
+    assert verdict(backwards, lambda ids: ids.argsort(stable=True), (ids,)).fault is True
+    assert verdict(ids[backwards] + ids.max(), lambda ids: ids.sort().values + ids.max(), (ids,)).fault is False
+    assert verdict(ids[backwards] + 6, lambda ids: ids.sort().values + ids.max(), (ids,)).fault is True
+    last = 19 - (ids.view(10, 20) < 4).int().flip(1).argmax(1)
+    assert verdict(last, lambda ids: (ids.view(10, 20) < 4).int().argmax(1), (ids,)).fault is True
+
+
+def test_a_tie_does_not_excuse_a_repeated_index():
+    x = normals(20, 16)
+    x[3, [2, 9]] = 7
+    output = x.topk(4).indices
+    output[3, 1] = output[3, 0]
+    found = verdict(output, lambda x: x.topk(4).indices, (x,))
+    assert (found.fault, found.wrong, found.first_wrong) == (True, 1, 13)
+
+
+@pytest.mark.parametrize("part", [0, 1])
+def test_an_unsorted_topk_may_come_in_any_order(part):
+    x = normals(32, 64)
+    for first, fault in ((0, False), (1, True)):
+        output = x.topk(first + 4)[part][:, first:].flip(1)
+        assert verdict(output, lambda x: x.topk(4, sorted=False)[part], (x,)).fault is fault
+
+
+def test_a_filter_of_one_row_may_keep_exactly_k():
+    x = normals(1, 300)
+    x[0, :4] = torch.tensor([9, 8, 8, 8])
+    kept = torch.full_like(x, -torch.inf).scatter(1, *x.topk(2)[::-1])
+    assert verdict(kept, lambda x: x.masked_fill(x < x.topk(2).values[:, -1:], -torch.inf), (x,)).fault is None
+
+
+def test_a_poolings_gradient_goes_to_one_of_the_tied_elements():
+    def gradient(x, d):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(torch.nn.functional.max_pool1d(x, 2), x, d)[0]
+
+    x, d = normals(4, 128).relu(), normals(4, 64)
+    assert verdict(gradient(x.flip(1), d.flip(1)).flip(1), gradient, (x, d)).fault is False
+    to_all = (x.view(4, 64, 2) == x.view(4, 64, 2).amax(2, keepdim=True)) * d[..., None]
+    assert verdict(to_all.flatten(1), gradient, (x, d)).fault is None
