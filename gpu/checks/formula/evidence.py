@@ -28,6 +28,7 @@ from ulpscope.gpu.progress import Progress, Work
 _COMPARING = Progress("Comparing with other arithmetic", 0.0)
 _FIRST_TERMS, _MOST_TERMS = 1 << 19, 1 << 27  # of a product that a model of its accumulator does: to try, to confirm
 _SINGLE_STEPS, _SAMPLE = 24, 4096
+_FEW_ROUNDINGS = 8
 
 
 def norm(values: Tensor) -> float:
@@ -141,8 +142,8 @@ class Evidence:
         sigma = allowance.sigma
         some = np.sort(arrays.on_host(sigma[:: len(sigma) // _SAMPLE | 1]))
         least = 2 * min(norm(sigma) / math.sqrt(len(sigma)), 3 * float(some[len(some) * 9 // 10]))
-        error = allowance.error(self.actual)
-        is_small = self.fmt.is_float and len(sigma) >= 16 and norm(error) <= CLEAR * norm(sigma)
+        most = min(CLEAR * norm(sigma), _FEW_ROUNDINGS * self.fmt.unit_roundoff * norm(allowance.truth))
+        is_small = self.fmt.is_float and len(sigma) >= 16 and norm(allowance.error(self.actual)) <= most
         return is_small and replace(allowance, sigma=sigma.clip(least, None)).excess(self.actual) <= CLEAR
 
     def is_truth_rounded(self, allowance: Allowance, fmt: Format, cut: bool) -> bool:

@@ -11,7 +11,7 @@ from ulpscope.gpu.checks.formula.allowance import Model, flat
 from ulpscope.gpu.checks.formula.arrays import Tensor
 from ulpscope.gpu.checks.formula.program import Kind, Program, Step
 from ulpscope.gpu.checks.formula.replay.arithmetic import Arithmetic
-from ulpscope.gpu.checks.formula.replay.jumps import finds_first
+from ulpscope.gpu.checks.formula.replay.jumps import can_jump, finds_first
 from ulpscope.gpu.checks.formula.replay.noise import Noise
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.progress import Progress, Work
@@ -30,8 +30,10 @@ _AXES: dict[str, tuple[int, int | None]] = {
 
 
 def ranking_step(program: Program, name: str) -> Step | None:
-    """The one whose indices are the output, if they are."""
+    """The one whose indices are the output, if they are, and if no other step can change what it ranks by a jump."""
     value = program.outputs[name]
+    if sum(map(can_jump, program.of_kind(Kind.ORDER, Kind.JUMP))) > 1:
+        return None
     if any(step.writes and step.writes.storage is value.storage for step in program.steps):
         return None
     for step in reversed(program.steps):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +11,6 @@ import numpy as np
 from ulpscope.gpu.checks.formula import arrays, wording
 from ulpscope.gpu.checks.formula.allowance import CLEAR, INTEGER_SIGMA, Allowance, flat
 from ulpscope.gpu.checks.formula.arrays import Random, Tensor
-from ulpscope.gpu.checks.formula.evidence import norm
 from ulpscope.gpu.checks.formula.indices import LOOKING, is_unordered, ranking_step, wrong_indices
 from ulpscope.gpu.checks.formula.ladder import Decision, Ladder
 from ulpscope.gpu.checks.formula.program import Kind, Program
@@ -91,16 +91,19 @@ def _rows_with_ties(ladder: Ladder, usual: Allowance) -> Work[int]:
 
 def _changes_the_total(ladder: Ladder, usual: Allowance) -> Work[bool]:
     """Whichever of the tied values wins, a pooling's gradient has the same sum. It differs if all win, or none does."""
-    plain = replace(usual, jump=None)
-    if usual.jump is None or not ladder.program.of_kind(Kind.ORDER):
+    plain, shape = replace(usual, jump=None), tuple(ladder.model.truths[ladder.name].shape)
+    if not ladder.program.of_kind(Kind.ORDER) or not plain.outside(ladder.actual).any():
         return False
-    limit = 4 * norm(usual.sigma) + CLEAR * usual.limits.slope * float(abs(usual.truth).sum())
-    if not abs(float(plain.error(ladder.actual).sum())) > 2 * limit:
-        return False
-    moved = False
-    for seed in range(_TIE_BREAKS):
+    lengths = {math.prod(shape[axis:]) for axis in range(len(shape))} - {1}  # of the slices that are summed
+
+    def is_off(values: Tensor, length: int, share: float) -> bool:
+        error, sigma, truth = (it.reshape(-1, length) for it in (plain.error(values), usual.sigma, usual.truth))
+        limit = 8 * (sigma * sigma).sum(1) ** 0.5 + 2 * CLEAR * usual.limits.slope * abs(truth).sum(1)
+        return not bool((abs(error.sum(1)) <= share * limit).all())
+
+    lengths, moved = {length for length in lengths if is_off(ladder.actual, length, 1)}, False
+    for seed in range(_TIE_BREAKS if lengths else 0):
         other = yield from _with_ties_broken(ladder, seed)
         moved |= bool(plain.outside(other).any())
-        if not abs(float(plain.error(other).sum())) <= limit / 100:
-            return False
-    return moved
+        lengths = {length for length in lengths if not is_off(other, length, 0.01)}
+    return moved and bool(lengths)

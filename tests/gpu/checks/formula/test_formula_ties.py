@@ -51,6 +51,7 @@ def test_a_sort_may_put_equal_values_in_any_order():
     x[0, :2] = np.nan
     backwards = 49 - np.argsort(x[:, ::-1], kind="stable")
     assert verdict(backwards, np.argsort, (x,)).fault is False
+    assert verdict(backwards[1:].argsort(), lambda x: x.argsort().argsort(), (x[1:],)).fault is False
     assert verdict(np.roll(backwards, 1, 1), np.argsort, (x,)).fault is True
 
 
