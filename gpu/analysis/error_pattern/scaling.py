@@ -72,4 +72,5 @@ def scalings(actual: Array, truth: Array, weights: Array, noun: str = "formula")
         advice = _ADVICE["factors" if group else "factor"]
         if factor.any():
             yield Scaling(Diagnosis("scaled", "shown", actual.size, times, advice), factor, zero, numbers)
-        yield Scaling(Diagnosis("scaled", "shown", actual.size, plus, _ADVICE["offset"]), one, offset, numbers)
+        if offset.any():
+            yield Scaling(Diagnosis("scaled", "shown", actual.size, plus, _ADVICE["offset"]), one, offset, numbers)
