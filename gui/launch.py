@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 HANDED_OVER = "ULPSCOPE_HANDED_OVER"  # names a temporary folder that the window removes when it closes
 _TIMED = "ULPSCOPE_QUIT_AT_FIRST_MAPS"  # set by the benchmark of the start
+_CUDA_RUNTIME = "cuda.bindings.runtime"
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,20 @@ def view(request: Request, options: WindowOptions, tour: Tour | None = None, ste
     return 0
 
 
+@contextmanager
+def _importing_quickly() -> Iterator[None]:
+    """Without collections, and without the CUDA bindings that pyqtgraph would load for a widget that is not used."""
+    gc.disable()
+    sys.modules.setdefault(_CUDA_RUNTIME, None)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        if not sys.modules[_CUDA_RUNTIME]:
+            del sys.modules[_CUDA_RUNTIME]
+        gc.freeze()  # or each full collection goes through all that was imported, and the window stalls for 50 ms
+        gc.enable()
+
+
 def _show(request: Request, options: WindowOptions, tour: Tour | None, step: int) -> None:
     screenshot = options.screenshot
     application = make_application(bool(screenshot))
@@ -126,10 +141,10 @@ def _show(request: Request, options: WindowOptions, tour: Tour | None, step: int
     if not request.needs_form:  # it gets to work while the rest is imported
         engine.start(request)
         engine.process.waitForBytesWritten(100)
-    from ulpscope.gui.preferences import Preferences, users_file
-    from ulpscope.gui.window import SIZE, Window
+    with _importing_quickly():
+        from ulpscope.gui.preferences import Preferences, users_file
+        from ulpscope.gui.window import SIZE, Window
 
-    gc.freeze()  # or each full collection goes through all that was imported, and the window stalls for 50 ms
     preferences = Preferences(None if screenshot or _TIMED in os.environ else users_file())
     live = not (screenshot or tour or options.view)
     window = Window(request, live, preferences, options.theme, view=options.view, engine=engine)

@@ -10,7 +10,6 @@ from ulpscope.gpu.io.readers.listing import list_runs, short_labels
 from ulpscope.gpu.io.readers.opening import open_file
 from ulpscope.gpu.io.readers.options import ReadOptions
 from ulpscope.gpu.io.readers.stored import Outputs, Stored
-from ulpscope.gpu.io.readers.text.reader import read_texts, take_expected
 from ulpscope.gpu.text import one_line
 
 _Contents = Sequence[tuple[str, Outputs | str]]
@@ -74,6 +73,8 @@ def read_inputs(path: str, dtype: str | None, notes: list[str] | None = None) ->
 
 def _parse(contents: _Contents, options: ReadOptions, notes: list[str]) -> list[list[Outputs]]:
     """The runs of each file. Texts are read together, since they must agree on a dtype."""
+    from ulpscope.gpu.io.readers.text.reader import read_texts  # slow to import, and the window's start needs none
+
     texts = [(origin, each) for origin, each in contents if isinstance(each, str)]
     typed = next((each for _, each in contents if not isinstance(each, str)), {})
     parsed = iter(read_texts(texts, options, typed, notes))
@@ -81,6 +82,8 @@ def _parse(contents: _Contents, options: ReadOptions, notes: list[str]) -> list[
 
 
 def _gather(labels: list[str], contents: _Contents, options: ReadOptions, notes: list[str]) -> Saved:
+    from ulpscope.gpu.io.readers.text.reader import take_expected
+
     files = _parse(contents, options, notes)
     printed = [run for (_, each), held in zip(contents, files, strict=True) if isinstance(each, str) for run in held]
     reference = take_expected(printed, notes) if options.runs_axis is None else {}
