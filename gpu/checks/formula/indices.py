@@ -9,9 +9,9 @@ import numpy as np
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.allowance import Model, flat
 from ulpscope.gpu.checks.formula.arrays import Tensor
-from ulpscope.gpu.checks.formula.program import Kind, Program, Step
+from ulpscope.gpu.checks.formula.program import Kind, Program, Step, Value
 from ulpscope.gpu.checks.formula.replay.arithmetic import Arithmetic
-from ulpscope.gpu.checks.formula.replay.jumps import can_jump, finds_first
+from ulpscope.gpu.checks.formula.replay.jumps import can_jump, is_stable
 from ulpscope.gpu.checks.formula.replay.noise import Noise
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.progress import Progress, Work
@@ -29,20 +29,42 @@ _AXES: dict[str, tuple[int, int | None]] = {
 }
 
 
-def ranking_step(program: Program, name: str) -> Step | None:
-    """The one whose indices are the output, if they are, and if no other step can change what it ranks by a jump."""
+def gives_indices(step: Step) -> bool:
+    """Its last result, along an axis that is known."""
+    is_plain = bool(step.args) and all(value is step.args[0] for value in step.operands) and not step.ragged
+    return step.name in _AXES and is_plain and (len(step.results) > 1 or "arg" in step.name)
+
+
+def source_of(program: Program, name: str) -> tuple[Step, Value] | None:
+    """The step that made an output's elements, and that result, with only reshaping and casts in between."""
     value = program.outputs[name]
-    if sum(map(can_jump, program.of_kind(Kind.ORDER, Kind.JUMP))) > 1:
-        return None
     if any(step.writes and step.writes.storage is value.storage for step in program.steps):
         return None
     for step in reversed(program.steps):
         if value in step.results:
-            if step.name not in _KEEP_ORDER:
-                is_index = step.rule.kind is Kind.ORDER and value is step.results[-1] and "int" in value.dtype
-                return step if is_index and step.name in _AXES and not step.ragged else None
-            value = step.args[0]
+            if step.name not in _KEEP_ORDER or len(step.operands) != 1:
+                return step, value
+            [value] = step.operands
     return None
+
+
+def ranking_step(program: Program, name: str) -> Step | None:
+    """The one whose indices are the output, if they are, and if no other step can change what it ranks by a jump."""
+    found, jumps = source_of(program, name), sum(map(can_jump, program.of_kind(Kind.ORDER, Kind.JUMP)))
+    if not found or jumps > 1 or program.outputs[name].dtype not in ("int32", "uint32", "int64"):
+        return None
+    return found[0] if gives_indices(found[0]) and found[1] is found[0].results[-1] else None
+
+
+def is_strict(step: Step, operand: Array) -> bool:
+    """Whether ties leave no choice. An argmax of a mask is written to find the first element that is set."""
+    is_mask = operand.dtype.kind != "f" and bool(((operand == 0) | (operand == 1)).all())
+    return is_stable(step) or (is_mask and step.name.endswith(("max", "min")))
+
+
+def ranks_of(operand: Array) -> Array:
+    """As float64, which cannot hold every int64 itself."""
+    return np.asarray(np.unique(operand, return_inverse=True)[1].reshape(operand.shape), np.float64)
 
 
 def is_unordered(step: Step) -> bool:
@@ -62,14 +84,27 @@ def _rows(step: Step, values: Array) -> Array:
     return moved.reshape(-1, moved.shape[-1])
 
 
+class _Watching(Noise):
+    """Keeps the least and the greatest that one step's operand has been."""
+
+    watched: Step
+    ends: tuple[Array, Array] | None = None
+
+    def compute(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        if step is self.watched:
+            low, high = self.ends or (arrays.on_host(args[0]),) * 2
+            self.ends = np.minimum(low, operand := arrays.on_host(args[0])), np.maximum(high, operand)
+        return super().compute(step, args, kwargs)
+
+
 def _operand_range(model: Model, step: Step, arithmetic: Arithmetic) -> Work[tuple[Array, Array]]:
-    """The least and greatest that each value is in the replays. NaN ranks last, and so counts as infinity."""
-    noise = Noise(arithmetic, model.memo, model.evaluator.program)
+    noise = _Watching(arithmetic, model.memo, model.evaluator.program)
+    noise.watched = step
     for replay in range(_REPLAYS if step.operands[step.args[0]].rounded else 1):
         noise.real_share = replay % 2
         yield from model.evaluator.run(noise, LOOKING)
-    low, high = (_rows(step, arrays.on_host(end)) for end in noise.ranges.ranges[step][0])
-    return np.where(np.isnan(low), np.inf, low), np.where(np.isnan(high), np.inf, high)
+    assert noise.ends
+    return _rows(step, noise.ends[0]), _rows(step, noise.ends[1])
 
 
 def _repeated(rows: Array) -> Array:
@@ -82,6 +117,9 @@ def _repeated(rows: Array) -> Array:
 def wrong_indices(model: Model, name: str, step: Step, actual: Tensor, arithmetic: Arithmetic) -> Work[Tensor]:
     """Where an index is repeated, or its value is not near the value at the formula's index."""
     low, high = yield from _operand_range(model, step, arithmetic)
+    is_exact = np.array_equal(low, high, equal_nan=True)
+    strict = is_exact and is_strict(step, low)
+    low, high = (ranks_of(end) if is_exact else np.where(np.isnan(end), np.inf, end) for end in (low, high))
     mine, theirs = (_rows(step, arrays.on_host(it)) for it in (actual, flat(model.truths[name])))
     inside = (mine >= 0) & (mine < low.shape[1]) & (mine % 1 == 0)
     mine, theirs = np.where(inside, mine, 0).astype(np.int64), theirs.astype(np.int64)
@@ -95,8 +133,7 @@ def wrong_indices(model: Model, name: str, step: Step, actual: Tensor, arithmeti
     (my_low, my_high), (their_low, their_high) = ((at(low, it), at(high, it)) for it in (mine, theirs))
     reach = _NEAR * np.maximum(my_high - my_low, their_high - their_low)
     right = (my_low == their_low) | (np.maximum(my_low - their_high, their_low - my_high) <= reach)
-    if step.kwargs.get("stable") or step.kwargs.get("kind") in ("stable", "mergesort") or finds_first(step, high):
-        right &= (mine == theirs) | (low != high).any()
+    right &= (mine == theirs) | (not strict)
     wrong = ~(inside & right) | (_repeated(mine) & (mine != theirs) & (step.name in _DISTINCT))
     found = np.empty(wrong.size, bool)
     found[_rows(step, np.arange(wrong.size))] = wrong

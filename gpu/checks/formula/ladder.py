@@ -321,6 +321,5 @@ class Ladder:
                 yield replace(loose, operands=fp8), 0.3
         if loose.working is FLOAT64:
             yield replace(loose, working=FLOAT32), None
-        elif not loose.storage or any(step.updates_state for step in program.steps):
-            for half in [loose.storage] if loose.storage else (FLOAT16, BFLOAT16):
-                yield replace(loose, operands=half, storage=half, narrow_state=True), None
+        elif not loose.storage:
+            yield from ((replace(loose, operands=half, storage=half), None) for half in (FLOAT16, BFLOAT16))

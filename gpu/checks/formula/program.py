@@ -90,8 +90,7 @@ class Step:
     writes: Value | None = None
     whole: bool = False  # its results are whole numbers
     last: bool = False  # its result is only moved or cast on its way out
-    updates_state: bool = False  # in float32, element by element, as an optimiser does
-    makes_angle: bool = False  # in float32, from positions
+    wide: bool = False  # a kernel keeps its result in float32, although other steps' may be in 16 bits
     frees: list[Value] = field(default_factory=list)
 
     @property

@@ -5,15 +5,25 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ulpscope.gpu.checks.formula import arrays, wording
 from ulpscope.gpu.checks.formula.allowance import CLEAR, INTEGER_SIGMA, Allowance, flat
 from ulpscope.gpu.checks.formula.arrays import Random, Tensor
-from ulpscope.gpu.checks.formula.indices import LOOKING, is_unordered, ranking_step, wrong_indices
+from ulpscope.gpu.checks.formula.indices import (
+    LOOKING,
+    gives_indices,
+    is_strict,
+    is_unordered,
+    ranking_step,
+    ranks_of,
+    source_of,
+    wrong_indices,
+)
 from ulpscope.gpu.checks.formula.ladder import Decision, Ladder
-from ulpscope.gpu.checks.formula.program import Kind, Program
+from ulpscope.gpu.checks.formula.program import Kind, Program, Step
 from ulpscope.gpu.checks.formula.replay.evaluate import Edit, Exact
 from ulpscope.gpu.progress import Work
 
@@ -44,9 +54,9 @@ def reconsider(ladder: Ladder, decision: Decision) -> Work[Decision]:
         if decision.fault and not wrong.any():
             decision = yield from ladder.cleared(arithmetic)
         return replace(decision, allowance=allowance)
-    if decision.fault and unordered and _is_permuted(ladder, allowance):
-        # A partition's two sides could have been mixed.
-        fault, finding = False if unordered.name == "topk" else None, wording.any_order(unordered, ladder.size)
+    if decision.fault and unordered and _is_permuted(ladder, unordered, allowance):
+        is_its_own = unordered.name == "topk" and (source_of(program, ladder.name) or [None])[0] is unordered
+        fault, finding = False if is_its_own else None, wording.any_order(unordered, ladder.size)
         allowance = replace(allowance, jump=arrays.finite_or_zero(abs(actual - allowance.truth)))
         return Decision(fault, (finding,), decision.arithmetic, allowance, accepted=fault is False)
     if decision.fault and decision.findings[0].kind not in _NAMED_CAUSES:
@@ -61,8 +71,13 @@ def _by_row(ladder: Ladder, values: Tensor) -> Tensor:
     return values.reshape(-1, (1, *ladder.model.truths[ladder.name].shape)[-1])
 
 
-def _is_permuted(ladder: Ladder, allowance: Allowance) -> bool:
-    """Whether each row has the right values, in some order."""
+def _is_permuted(ladder: Ladder, step: Step, allowance: Allowance) -> bool:
+    """Whether each row has the right values in some order, and is made of those that the step leaves unordered."""
+    shape, last = ladder.program.outputs[ladder.name].shape, step.results[0].shape[-1:]
+    if step.name == "topk" and not (
+        step.results[0].shape == shape and last == step.args[1:2] != step.args[0].shape[-1:]
+    ):
+        return False
     mine, theirs = (arrays.on_host(_by_row(ladder, it)) for it in (ladder.actual, allowance.truth))
     ordered = np.take_along_axis(np.sort(mine), np.argsort(np.argsort(theirs)), 1)
     return allowance.excess(arrays.beside(ordered.ravel(), ladder.actual)) <= CLEAR
@@ -72,10 +87,26 @@ def _nudged(random: Random, values: Tensor) -> Tensor:
     return values + arrays.finite_or_zero(abs(values) * _TIE_BREAK + 1e-300) * arrays.widen(random.normals(values))
 
 
+class _BreakingIntegerTies(Exact):
+    def __init__(self, random: Random) -> None:
+        self._random = random
+
+    def compute(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> list[Tensor]:
+        plain = super().compute(step, args, kwargs)
+        if (
+            not gives_indices(step)
+            or arrays.is_real(step.args[0].dtype)
+            or is_strict(step, keys := arrays.on_host(args[0]))
+        ):
+            return plain
+        broken = arrays.beside(ranks_of(keys) + self._random.host.random(keys.shape), args[0])
+        return [*plain[:-1], super().compute(step, [broken, *args[1:]], kwargs)[-1]]
+
+
 def _with_ties_broken(ladder: Ladder, seed: int) -> Work[Tensor]:
     inputs = [leaf for leaf in ladder.program.leaves if arrays.is_real(leaf.dtype)]
     edit = Edit(changes=dict.fromkeys(inputs, partial(_nudged, Random(seed))))
-    return flat((yield from ladder.model.evaluator.run(Exact(), LOOKING, edit))[ladder.name])
+    return flat((yield from ladder.model.evaluator.run(_BreakingIntegerTies(Random(seed)), LOOKING, edit))[ladder.name])
 
 
 def _rows_with_ties(ladder: Ladder, usual: Allowance) -> Work[int]:

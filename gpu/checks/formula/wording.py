@@ -98,7 +98,7 @@ def suspected(arithmetic: Arithmetic, usual: Arithmetic, size: int) -> Diagnosis
         seen = f"it errs like a kernel that {habit}, but a bug of that size would look the same"
         return Diagnosis("reduced-precision", "consistent", size, seen, _remedy(arithmetic))
     narrow = arithmetic.operands if arithmetic.operands is not usual.operands else None
-    name = (narrow or (arithmetic.narrow_state and arithmetic.storage) or arithmetic.working).name
+    name = (narrow or arithmetic.working).name
     seen = f"it errs like a kernel that rounds to {name} on the way, which may or may not be meant"
     return Diagnosis(
         "reduced-precision", "consistent", size, seen, f"If it is meant, put that cast to {name} in the formula."

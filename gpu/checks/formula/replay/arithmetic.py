@@ -25,7 +25,6 @@ class Arithmetic:
     tensor_cores: bool = False  # products are summed with truncation
     loose: bool = False  # any order of adding, common rearrangements, and the formula's own casts
     storage: Format | None = None  # that any intermediate result may be rounded to
-    narrow_state: bool = False  # and so may a float32 input that is updated into a float32 output
     accumulator: Format | None = None  # where it is narrower than `working`
     serial: bool = False  # that accumulator may take all the terms, one by one
     correlated: bool = False  # the terms repeat, and so do their roundings
@@ -35,8 +34,7 @@ class Arithmetic:
     large_tiles: bool = False  # of 4 x 4 outputs or more, for which Winograd's transform cancels far more
 
     def storage_for(self, step: Step) -> Format | None:
-        is_wide = step.makes_angle or (step.updates_state and not self.narrow_state)
-        return self.storage if step.from_inputs and not is_wide else None
+        return self.storage if step.from_inputs and not step.wide else None
 
 
 def narrowest(formats: Iterable[Format], bits: int) -> Format | None:

@@ -13,7 +13,7 @@ from ulpscope.gpu.checks.formula.program import Constant, Kind, Step
 from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 
 _PUSH = 1.5  # times the range that the replays covered
-_TIE_BREAK, _INTEGER_TIE_BREAK = 2.0**-28, 0.01  # relative, and absolute
+_TIE_BREAK = 2.0**-28  # relative
 
 
 def _only_whole_numbers(step: Step) -> bool:
@@ -31,10 +31,10 @@ def can_jump(step: Step) -> bool:
     return step.rule.kind is Kind.ORDER or (step.rule.kind in (Kind.JUMP, Kind.KINK) and not step.exact_operands)
 
 
-def finds_first(step: Step, operand: Tensor) -> bool:
-    """An argmax of a mask is written to find the first element that is set, so no other will do."""
-    is_mask = not arrays.is_real(step.args[0].dtype) and bool(((operand == 0) | (operand == 1)).all())
-    return is_mask and step.name.endswith(("max", "min"))
+def is_stable(step: Step) -> bool:
+    """Whether a sort was asked to keep equal values in their order."""
+    kinds = [it for it in (*step.args[2:], step.kwargs.get("kind")) if isinstance(it, str)]
+    return bool(step.kwargs.get("stable")) or not {"stable", "mergesort"}.isdisjoint(kinds)
 
 
 class OperandRanges:
@@ -54,8 +54,8 @@ class OperandRanges:
             if isinstance(arg, float):
                 low, high = known.get(position, (arg, arg))
                 known[position] = min(low, arg), max(high, arg)
-            elif arrays.is_array(arg) and (step.rule.kind is Kind.ORDER or arrays.is_real(arrays.dtype_of(arg))):
-                xp, arg = arrays.module_of(arg), arrays.cast(arg, "float64")
+            elif arrays.is_array(arg) and arrays.is_real(arrays.dtype_of(arg)):
+                xp = arrays.module_of(arg)
                 low, high = known.get(position, (arg, arg))
                 known[position] = xp.minimum(low, arg), xp.maximum(high, arg)
 
@@ -81,13 +81,12 @@ class Probe(Exact):
         sign = self.sign if position == 0 else -self.sign
         if not arrays.is_array(arg):
             return sign * _PUSH * (high - low) if high > low else 0
-        xp, arg = arrays.module_of(arg), arrays.cast(arg, "float64")
+        xp = arrays.module_of(arg)
         ways = self.random.normals(arg) if self.seed else xp.ones_like(arg)
         push = _PUSH * (high - low) * xp.sign(ways)
-        if step.rule.kind is Kind.ORDER:  # of equal elements any may win; with seed 0, the first or the last does
+        if step.rule.kind is Kind.ORDER and not is_stable(step):  # any of a tie may win; with seed 0, the first or last
             ways = ways if self.seed else xp.cumsum(ways.reshape(-1), 0).reshape(arg.shape) / arrays.size_of(arg)
-            is_real = arrays.is_real(step.args[position].dtype)
-            push = push + (abs(arg) * _TIE_BREAK + 1e-300 if is_real else _INTEGER_TIE_BREAK) * ways
+            push = push + (abs(arg) * _TIE_BREAK + 1e-300) * ways
         return arrays.finite_or_zero(push) * sign
 
     def _settled(self, step: Step, args: list[Any], pushes: list[Any]) -> Tensor:
@@ -104,9 +103,6 @@ class Probe(Exact):
         plain = super().compute(step, args, kwargs)
         if step not in self.ranges:
             return plain
-        has_indices = len(plain) > 1 or "arg" in step.name
-        if step.rule.kind is Kind.ORDER and (not has_indices or finds_first(step, args[0])):
-            return plain
         pushes = [self._push(step, position, arg) for position, arg in enumerate(args)]
 
         def pushed(way: int) -> list[Tensor]:
@@ -117,7 +113,7 @@ class Probe(Exact):
             return Exact().compute(step, moved, kwargs)
 
         if step.rule.kind is Kind.ORDER:
-            return [*plain[:-1], pushed(1)[-1]]
+            return [a if arrays.is_real(arrays.dtype_of(a)) else b for a, b in zip(plain, pushed(1), strict=True)]
         if step.rule.kind is Kind.JUMP:
             if step not in self._copies or len(plain) > 1:
                 return pushed(1)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ulpscope.gpu.checks.formula.arrays import is_real, precision_of
-from ulpscope.gpu.checks.formula.program import Kind, Program, Step, Storage, Value
+from ulpscope.gpu.checks.formula.program import Constant, Kind, Program, Step, Storage, Value
 
 _HALF = 11  # bits of precision
+_SLOW_DECAY = 0.98
 
 
 def _is_wide(value: Value) -> bool:
@@ -26,49 +27,58 @@ def _downstream(program: Program, values: Iterable[Value], passes: Callable[[Ste
     return found
 
 
-def _upstream(program: Program, values: Iterable[Value]) -> set[Storage]:
-    found = {value.storage for value in values}
-    for step in reversed(program.steps):
+def _upstream(program: Program, ends: Iterable[Step], passes: Callable[[Step], bool] = bool) -> set[Storage]:
+    found = {value.storage for step in ends for value in step.operands}
+    for step in filter(passes, reversed(program.steps)):
         if found & _written(step):
             found |= {value.storage for value in step.operands}
     return found
 
 
+def _moves(step: Step) -> bool:
+    return step.rule.kind in (Kind.MOVE, Kind.CAST)
+
+
+def _moves_integers(step: Step) -> bool:
+    """A gather of floats is given integers too, but does not return them."""
+    return _moves(step) and not any(is_real(it.dtype) and it.storage.precision > 1 for it in step.operands)
+
+
+def _integers(program: Program) -> list[Value]:
+    return [leaf for leaf in program.leaves if "int" in leaf.dtype and leaf.storage.from_inputs]
+
+
+def _is_decay(step: Step) -> bool:
+    """Of float32 state, by a factor such as 0.999, which 16 bits would round to about 1."""
+    factors = [arg.value for arg in step.args if isinstance(arg, Constant)]
+    is_state = all(
+        _is_wide(value) and not held.rounded and held.precision > _HALF for value, held in step.operands.items()
+    )
+    return step.rule.kind is Kind.MULTIPLY and is_state and any(_SLOW_DECAY <= factor < 1 for factor in factors)
+
+
 def mark_wide_steps(program: Program) -> None:
-    """Those whose results a usual kernel keeps in float32."""
-    inputs = [leaf for leaf in program.leaves if leaf.storage.from_inputs]
-    outputs = list(filter(_is_wide, program.outputs.values()))
-    state = [leaf for leaf in inputs if _is_wide(leaf) and any(leaf.shape == it.shape for it in outputs)]
-    sums = [value for step in program.of_kind(Kind.SUM, Kind.PRODUCT) for value in step.results]
-    updates = (_downstream(program, state) & _upstream(program, outputs)) - _downstream(program, sums)
-    turns = [step for step in program.steps if step.name in ("sin", "cos", "polar")]
-    angles = _upstream(program, (value for step in turns for value in step.operands))
-    angles -= _downstream(program, (leaf for leaf in inputs if is_real(leaf.dtype) and not _is_wide(leaf)))
+    """Those that no correct kernel does in 16 bits: a slow decay, and an angle from integer positions."""
+    angles = _upstream(program, (step for step in program.steps if step.name in ("sin", "cos", "polar")))
+    angles &= _downstream(program, _integers(program), lambda step: _moves_integers(step) or not _moves(step))
+    angles -= _downstream(program, (leaf for leaf in program.leaves if is_real(leaf.dtype) and not _is_wide(leaf)))
     for step in program.steps:
-        if step.results and _is_wide(step.results[0]):
-            step.updates_state, step.makes_angle = _written(step) <= updates, _written(step) <= angles
+        step.wide = any(map(_is_wide, step.results)) and (_written(step) <= angles or _is_decay(step))
 
 
 def dequantising_steps(program: Program) -> dict[Step, int]:
-    """Each (codes − zero) × scale, with the place of its scale. Kernels compute it as codes × scale − zero × scale."""
+    """Each (codes − zero) × scale that a product reads, with the place of its scale.
 
-    def moves(step: Step) -> bool:
-        return step.rule.kind in (Kind.MOVE, Kind.CAST, Kind.ADD)
-
-    codes = _downstream(program, (leaf for leaf in program.leaves if "int" in leaf.dtype and leaf.shape), _keeps_codes)
-    subtractions = (step for step in program.steps if step.name in ("sub", "subtract"))
+    Kernels compute it as codes × scale − zero × scale, so a whole group shares the rounding of the second part.
+    """
+    codes = _downstream(program, _integers(program), _moves_integers)
+    subtractions = (step for step in program.steps if step.name in ("sub", "subtract") and step.args)
     centred = [step.results[0] for step in subtractions if getattr(step.args[0], "storage", None) in codes]
-    offsets = _downstream(program, centred, moves)
-    return {
-        step: 1 - place
-        for step in program.of_kind(Kind.MULTIPLY)
-        for place in (0, 1)
-        if len(step.args) == len(step.operands) == 2 and step.args[place].storage in offsets
-    }
-
-
-def _keeps_codes(step: Step) -> bool:
-    """A gather of floats is given integers too, but does not return them."""
-    return step.rule.kind in (Kind.MOVE, Kind.CAST) and not (
-        step.is_float and any(is_real(it.dtype) and it.storage.precision > 1 for it in step.operands)
-    )
+    offsets, weights = _downstream(program, centred, _moves), _upstream(program, program.of_kind(Kind.PRODUCT), _moves)
+    found = {}
+    for step in program.steps:
+        if step.name in ("mul", "multiply") and step.results and step.results[0].storage in weights:
+            for place, (centre, scale) in enumerate((step.args[::-1], step.args) if len(step.args) == 2 else ()):
+                if getattr(centre, "storage", None) in offsets and isinstance(scale, Value) and is_real(scale.dtype):
+                    found[step] = place
+    return found

@@ -104,7 +104,7 @@ def _find(text: str, options: ReadOptions, csv_file: bool, notes: list[str]) -> 
     lines = text.split("\n")
     bare = {number: line for number, line in enumerate(lines, 1) if is_numbers(line)}
     worded = [(number, line) for number, line in enumerate(lines, 1) if line.strip() and number not in bare]
-    templates = Templates(worded, bare)
+    templates = Templates(worded, {number for number, line in bare.items() if not line.strip().isdigit()})
     has_table = templates.indexed > max(len(bare), 1)
     if has_table and is_under_header(lines, min(templates.used)):
         return table_runs(read_table(text, options, notes, csv_file=csv_file), options.size, notes)

@@ -19,7 +19,9 @@ _SUBSCRIPTS = re.compile(
 )
 _PLAIN = re.compile(r"(?:\[\d+\])+")
 _DIGITS = re.compile(r"0x[\da-f]+|\d+", re.IGNORECASE)
-_ROW_NUMBER = re.compile(r"^[\[(] *+(\d++)[\])] ++(?:[\[{]([^\[\]\n]+)[\]}]|\(([^()\n]+)\)) *+$", re.MULTILINE)
+_ROW_NUMBER = re.compile(
+    r"^[\[(] *+(\d++)[\])] ++(?:[\[{]([^\[\]\n]+)[\]}]|\(([^(),\n]++,[^()\n]++)\)) *+$", re.MULTILINE
+)
 _NUMBERED = re.compile(
     r"(?<![\w.#])([A-Za-z_]\w{0,60}?)(?:_|(?!\w{0,60}_\d))(\d{1,9}(?:[A-Za-z_]\d{1,9}){0,3})(?![\w.(\[])"
 )

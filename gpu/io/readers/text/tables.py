@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ulpscope.gpu.io.readers.failures import Unreadable, shortened
 from ulpscope.gpu.io.readers.options import ReadOptions
-from ulpscope.gpu.io.readers.text.names import is_index, is_result, is_run, is_unit
+from ulpscope.gpu.io.readers.text.names import is_index, is_measurement, is_result, is_run, is_unit
 from ulpscope.gpu.io.readers.text.places import note_passed
 from ulpscope.gpu.io.readers.text.spelling import NUMBER, Printed, plain_words
 from ulpscope.gpu.text import counted
@@ -280,7 +280,9 @@ def _value_columns(header: _Row | None, data: list[_Row], notes: list[str]) -> l
             row.numeric[column] for row in rows
         ):
             notes.append(f"Column {column + 1} holds labels, such as `{shortened(cells[0])}`, and was passed over.")
-            if len(columns) > 1 and columns[-1] == column - 1 and all(map(is_unit, cells)):
+            before = rows[0].cells[max(column - 2, 0)].rstrip(":=")
+            is_timing = all(map(is_unit, cells)) and (before == "took" or is_measurement(before))
+            if is_timing and len(columns) > 1 and columns[-1] == column - 1:
                 notes.append(f"Column {columns.pop() + 1} is measured in `{shortened(cells[0])}`, and was passed over.")
         elif header and column == 0 < len(header.cells) - 1 and _is_row_numbers(header.cells[0], cells):
             notes.append("Column 1 only numbers the rows, and was passed over.")

@@ -44,7 +44,7 @@ class Templates:
     """Making one never fails, so that the caller can first see whether this is what holds the text's numbers."""
 
     def __init__(self, lines: Sequence[tuple[int, str]], bare: Container[int]) -> None:
-        """`bare` has the numbers of the lines that were left out for holding numbers alone."""
+        """`bare` has the numbers of the lines that hold only values, and are not among `lines`."""
         self._skipped = {number: text for number, text in lines if _NOT_A_TEMPLATE.search(text)}
         self._remarks: list[str] = []
         lines = part_numbered_names([line for line in lines if line[0] not in self._skipped], self._remarks)

@@ -276,3 +276,8 @@ def test_alibi_may_count_positions_from_the_first():
     inputs = tuple(np.random.default_rng(0).standard_normal(shape, np.float32) for shape in ((8, 4096), (4096, 16)))
     assert verdict(attend(*inputs, 0), attend, inputs).fault is None
     assert verdict(attend(*inputs, 0) * np.float32(1.01), attend, inputs).fault is True
+
+
+def test_an_angle_that_is_an_activation_may_be_rounded_to_16_bits():
+    x = A.astype(ml_dtypes.bfloat16)
+    assert verdict(np.sin(x * x.dtype.type(3)), lambda x: np.sin(x * 3), (x.astype(np.float32),)).fault is False

@@ -130,3 +130,26 @@ def test_a_poolings_gradient_goes_to_one_of_the_tied_elements():
     assert verdict(gradient(x.flip(1), d.flip(1)).flip(1), gradient, (x, d)).fault is False
     to_all = (x.view(4, 64, 2) == x.view(4, 64, 2).amax(2, keepdim=True)) * d[..., None]
     assert verdict(to_all.flatten(1), gradient, (x, d)).fault is None
+
+
+def test_integer_ties_excuse_no_other_error():
+    x, keys = normals(64, 8), torch.arange(64) % 4
+    backwards = x[63 - keys.flip(0).argsort(stable=True)]
+    assert verdict(backwards, lambda x, keys: x[keys.argsort()], (x, keys)).fault is None
+    assert verdict(backwards, lambda x, keys: x[keys.argsort(stable=True)], (x, keys)).fault is True
+    assert verdict(x[keys.argsort()] * 1.1, lambda x, keys: x[keys.argsort()], (x, keys)).fault is not False
+    assert verdict(torch.tensor(2), lambda keys: keys.max(), (keys,)).fault is True
+    large = 2**60 - keys
+    assert verdict(large.double().argsort(stable=True), lambda keys: keys.argsort(), (large,)).fault is True
+
+
+def test_an_unsorted_topk_excuses_no_other_order():
+    def gates(x):
+        return torch.zeros_like(x).scatter(1, *x.topk(2, sorted=False)[::-1])
+
+    assert verdict(gates(x := normals(32, 8)).roll(1, 1), gates, (x,)).fault is True
+
+
+def test_an_index_that_is_stored_as_a_float_may_be_rounded():
+    x = normals(16, 2000, dtype=torch.bfloat16)
+    assert verdict(x.argmax(1).to(x.dtype), lambda x: x.argmax(1).to(x.dtype), (x,)).fault is False

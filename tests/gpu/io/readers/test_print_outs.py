@@ -460,3 +460,11 @@ def test_settings_and_timings_beside_labelled_rows_are_no_values(text):
 def test_numbered_rows_may_be_tuples():
     [found] = read("out:\n[0] (568, 492)\n[1] (9, 56)\n[2] (-513, 53)").runs[0].values()
     assert (found.shape, found.read().ravel().tolist()) == ((3, 2), [568, 492, 9, 56, -513, 53])
+
+
+def test_a_column_of_units_does_not_make_timings_of_the_values():
+    assert sole("i,value,unit\n0,0.125,ms\n1,-1.75,ms\n2,2.5,ms").read().tolist()[-1] == 2.5
+
+
+def test_a_count_under_a_heading_leaves_it_the_lines_below():
+    assert read("out:\n3\n[0] 1.5\n[1] 2.5\n[2] 3.5\nref:\n3\n[0] 1.5\n[1] 2.5\n[2] 3.6").reference
