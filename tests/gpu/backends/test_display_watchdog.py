@@ -30,7 +30,9 @@ def test_a_long_loop_is_cut_into_launches_that_give_the_same_sums(options, monke
     monkeypatch.setattr("ulpscope.gpu.backends.adders._TERMS_IN_A_SLICE", 160_000)
     monkeypatch.setattr("ulpscope.gpu.backends.on_device.exact._TERMS_VISITED", 10_000)
     launch = gpu.launch
-    monkeypatch.setattr(gpu, "launch", lambda source, name, *rest: (names.append(name), launch(source, name, *rest)))
+    monkeypatch.setitem(
+        vars(gpu), "launch", lambda source, name, *rest: (names.append(name), launch(source, name, *rest))
+    )
     cut = lab.completed(backend="cuda", runs=1, **options).outputs[0]
     assert names.count("add_terms") > 10 and names.count("survey_terms") != 1
     assert np.array_equal(cut.latest_values(), whole.latest_values()) and cut.counts() == whole.counts()

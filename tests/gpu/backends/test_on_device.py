@@ -217,7 +217,7 @@ def test_a_million_outputs_are_judged_without_their_terms_on_the_host():
 def test_the_kernels_precompiled_are_all_that_a_change_launches(monkeypatch, options):
     gpu, launched = choose_backend("cuda").gpu, set()
     launch = gpu.launch
-    monkeypatch.setattr(gpu, "launch", lambda source, *rest: (launched.add(source), launch(source, *rest)))
+    monkeypatch.setitem(vars(gpu), "launch", lambda source, *rest: (launched.add(source), launch(source, *rest)))
     check = lab.completed(backend="cuda", runs=2, **options)
     run_to_end(check.scan(3))
     experiment = check.request.experiment

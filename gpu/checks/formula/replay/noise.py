@@ -23,7 +23,7 @@ from ulpscope.gpu.formats import FORMATS, Format
 
 # Functions that kernels often build from others, such as tanh from exp, which leaves an error of the size of 1.
 _NEAR_ONE = ("tanh", "erf", "expm1", "log1p", "log", "log2", "log10", "logaddexp")
-_LARGEST_CODE = 255.0
+_LARGEST_CODE = 16  # less its zero, of four bits
 _MASKED = 8192  # below a row's maximum; a score so low has had a mask added
 
 
@@ -126,8 +126,9 @@ class Noise(Exact):
             results[0] = self._in_one_pass(step, args, results[0])
         storage = self.arithmetic.storage_for(step)
         if storage and (place := self._dequantising.get(step)) is not None and arrays.size_of(results[0]):
-            scale, zero = args[place], min(float(abs(arrays.finite_or_zero(args[1 - place])).max()), _LARGEST_CODE)
-            results[0] = results[0] + zero * (arrays.round_scaled(scale, storage, self.random.uniform(1, 2)) - scale)
+            scale, zero = args[place], float(abs(args[1 - place]).max())
+            error = arrays.round_scaled(scale, storage, self.random.uniform(1, 2)) - scale
+            results[0] = results[0] + zero * error if zero <= _LARGEST_CODE else results[0]
         if storage and kind is not Kind.CAST and not step.last:
             return [self._round(result, storage) for result in results]
         return results

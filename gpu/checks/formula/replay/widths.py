@@ -27,9 +27,9 @@ def _downstream(program: Program, values: Iterable[Value], passes: Callable[[Ste
     return found
 
 
-def _upstream(program: Program, ends: Iterable[Step], passes: Callable[[Step], bool] = bool) -> set[Storage]:
+def _upstream(program: Program, ends: Iterable[Step]) -> set[Storage]:
     found = {value.storage for step in ends for value in step.operands}
-    for step in filter(passes, reversed(program.steps)):
+    for step in reversed(program.steps):
         if found & _written(step):
             found |= {value.storage for value in step.operands}
     return found
@@ -67,18 +67,18 @@ def mark_wide_steps(program: Program) -> None:
 
 
 def dequantising_steps(program: Program) -> dict[Step, int]:
-    """Each (codes − zero) × scale that a product reads, with the place of its scale.
+    """Each (codes − zero) × scale, with the place of its scale.
 
     Kernels compute it as codes × scale − zero × scale, so a whole group shares the rounding of the second part.
     """
     codes = _downstream(program, _integers(program), _moves_integers)
     subtractions = (step for step in program.steps if step.name in ("sub", "subtract") and step.args)
     centred = [step.results[0] for step in subtractions if getattr(step.args[0], "storage", None) in codes]
-    offsets, weights = _downstream(program, centred, _moves), _upstream(program, program.of_kind(Kind.PRODUCT), _moves)
+    offsets = _downstream(program, centred, _moves)
     found = {}
     for step in program.steps:
-        if step.name in ("mul", "multiply") and step.results and step.results[0].storage in weights:
-            for place, (centre, scale) in enumerate((step.args[::-1], step.args) if len(step.args) == 2 else ()):
+        if step.name in ("mul", "multiply") and step.results and len(step.args) == 2:
+            for place, (centre, scale) in enumerate((step.args[::-1], step.args)):
                 if getattr(centre, "storage", None) in offsets and isinstance(scale, Value) and is_real(scale.dtype):
                     found[step] = place
     return found
