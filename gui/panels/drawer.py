@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from PySide6.QtCore import QObject, QSignalBlocker, Signal
-from PySide6.QtWidgets import QSizePolicy, QTabBar
+from PySide6.QtWidgets import QSizePolicy, QTabBar, QWidget
 
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, explained, offer_tabs, set_role
@@ -16,6 +16,32 @@ class Page:
     title: str
     widget: Any  # a QWidget with `applies(frame)`; and `show_frame(frame)` and `view_requested` where it needs them
     large: bool = False
+
+
+class BuiltWhenShown(QWidget):
+    """Stands for a page's widget until then, since each plot adds 10 to 20 ms to the start."""
+
+    view_requested = Signal(object)
+
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self._kind, self.applies = kind, kind.applies
+        self._frame: Frame | None = None
+        self.built: Any = None
+
+    def show_frame(self, frame: Frame) -> None:
+        self._frame = frame
+        if self.built:
+            self.built.show_frame(frame)
+
+    def setVisible(self, visible: bool) -> None:
+        if visible and not self.built:
+            self.built = self._kind()
+            self.built.view_requested.connect(self.view_requested)
+            self.setLayout(column(self.built))
+            if self._frame:
+                self.built.show_frame(self._frame)
+        super().setVisible(visible)
 
 
 class Drawer(QObject):

@@ -22,7 +22,7 @@ from ulpscope.gui.panels.arrangement import Arrangement
 from ulpscope.gui.panels.board import BoardView
 from ulpscope.gui.panels.curve import CurvePlot
 from ulpscope.gui.panels.distribution import DistributionView
-from ulpscope.gui.panels.drawer import Drawer, Page
+from ulpscope.gui.panels.drawer import BuiltWhenShown, Drawer, Page
 from ulpscope.gui.panels.histogram import HistogramView
 from ulpscope.gui.panels.history import HistoryView
 from ulpscope.gui.panels.index_plot import IndexPlot
@@ -48,10 +48,10 @@ class Results(QObject):
         self._worst_run: int | None = None  # while that is in view without being chosen
         self.axes, self.strip, self.maps = AxisBar(), RunStrip(), MapGrid()
         self.histogram, self.inspector = HistogramView(large=True), Inspector(state)
-        self.curve, self.index_plot, self.board = CurvePlot(), IndexPlot(), BoardView()
+        self.curve, self.index_plot, self.board = CurvePlot(), BuiltWhenShown(IndexPlot), BoardView()
         self.history, self.writes, self.source = HistoryView(), WritesView(), SourceView(state)
         self._traced: tuple[int, str, int] | None = None  # the request, the output and the element
-        self.sweep, self.distribution = SweepView(state), DistributionView()
+        self.sweep, self.distribution = SweepView(state), BuiltWhenShown(DistributionView)
         self.steps = TraceView(state)
         self._stage = QStackedWidget()
         self._stage.addWidget(self.maps)

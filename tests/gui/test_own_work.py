@@ -88,7 +88,7 @@ def test_a_long_array_keeps_its_spike_in_the_index_plot(open_window, tmp_path):
     user = open_window(subject=user_request(tmp_path / "runs.npy", runs_axis=0))
     spread = user.settle().maps[2]
     assert spread.element_at(*divmod(123_456, spread.cells.columns)) == 123_456 and spread.scale.high == 10
-    x, y = user.window.results.index_plot.line.getData()
+    x, y = user.window.results.index_plot.built.line.getData()
     assert 123_456 - 300 < x[y.argmax()] <= 123_456
 
 

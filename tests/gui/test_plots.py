@@ -44,12 +44,12 @@ def test_actual_against_expected_is_counted_while_shown_and_afresh_when_zoomed(o
     np.save(tmp_path / "truth.npy", truth)
     np.save(tmp_path / "run.npy", np.float32(truth * 2))
     user = open_window(subject=make_user_request([str(tmp_path / "run.npy")], reference=str(tmp_path / "truth.npy")))
-    page = user.window.results.distribution
     user.settle()
     user.press(Qt.Key.Key_J)
     assert user.settle().distribution is None
     user.window.presenter.show_page("distribution")
     assert user.settle().distribution.density.sum() == 4000
+    page = user.window.results.distribution.built
     assert np.rint(10 ** (page.bars.opts["height"] - 0.3)).sum() == 3999  # the first element is exact
     scroll(page.density, 0.5, 0.5, 9)
     left, right, bottom, top = (found := user.settle().distribution).limits
