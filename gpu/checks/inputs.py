@@ -56,17 +56,9 @@ class Given:
 
 
 def function_runs(request: FunctionRequest) -> RunSource:
-    if not (request.formula or request.inputs):
-        function = Function(request.target, request.timeout, request.python, request.watch or request.shake)
-        return RunSource(
-            request.title,
-            call=function.call,
-            close=function.close,
-            notes=function.notes,
-            observed_call=function.observed_call,
-        )
-    code = UserCode(request, request.target)
-    formula = code if request.formula else None
+    given = UserCode(request, request.target) if request.formula or request.inputs else None
+    code = given or Function(request.target, request.timeout, request.python, request.watch or request.shake)
+    formula = given if request.formula else None
     return RunSource(
         request.title,
         call=code.call,

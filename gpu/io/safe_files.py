@@ -15,6 +15,7 @@ import numpy as np
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array
+from ulpscope.gpu.io.arrays import walk
 from ulpscope.gpu.io.process.signals import temporary
 
 
@@ -79,10 +80,6 @@ def parse_toml(text: str) -> dict[str, Any]:
         document = tomllib.loads(text)
     except RecursionError as error:
         raise ValueError("it is nested too deeply") from error
-    pending: list[object] = [document]
-    while pending:
-        if isinstance(value := pending.pop(), dict | list):
-            pending += value.values() if isinstance(value, dict) else value
-        elif isinstance(value, int) and value.bit_length() > _MOST_BITS:
-            raise ValueError("a number has too many digits")
+    if any(number.bit_length() > _MOST_BITS for number in walk(document, int)):
+        raise ValueError("a number has too many digits")
     return document
