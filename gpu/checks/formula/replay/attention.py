@@ -27,15 +27,17 @@ def row_sums(program: Program) -> dict[Step, RowSum]:
         for value in step.results:
             makers.setdefault(value.storage, step)
 
-    def source(value: object, wanted: Callable[[Step], bool], depth: int = 8) -> Step | None:
+    def source(value: object, wanted: Callable[[Step], bool]) -> Step | None:
         """Back through casts, masks and scales."""
-        if not (isinstance(value, Value) and depth and (step := makers.get(value.storage))):
-            return None
-        if wanted(step):
-            return step
-        whole = [it for it in step.operands if it.storage.rounded and math.prod(it.shape) == math.prod(value.shape)]
-        passes = len(whole) == 1 and step.rule.kind in (Kind.MOVE, Kind.CAST, Kind.MULTIPLY, Kind.FUNCTION)
-        return source(whole[0], wanted, depth - 1) if passes else None
+        for _ in range(8):
+            if not (isinstance(value, Value) and (step := makers.get(value.storage))):
+                return None
+            if wanted(step):
+                return step
+            whole = [it for it in step.operands if it.storage.rounded and math.prod(it.shape) == math.prod(value.shape)]
+            passes = len(whole) == 1 and step.rule.kind in (Kind.MOVE, Kind.CAST, Kind.MULTIPLY, Kind.FUNCTION)
+            value = whole[0] if passes else None
+        return None
 
     def multiplies_arrays(step: Step) -> bool:
         arrays = [arg for arg in step.args if isinstance(arg, Value) and arg.shape == step.results[0].shape]

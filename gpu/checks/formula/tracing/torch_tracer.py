@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -117,7 +118,7 @@ class _Operators(TorchDispatchMode):  # type: ignore[misc]
 class TorchTracer(Recorder):
     def __init__(self) -> None:
         super().__init__()
-        self._operators = _Operators(self)
+        self._operators = _Operators(weakref.proxy(self))  # a cycle would keep the tensors on their GPU
         self._values: dict[tuple[Any, ...], Value] = {}
         self._alive: dict[int, Any] = {}  # a tensor for each storage, so that no address is used twice
         self._captured: set[int] = set()  # storages of the user's own tensors, such as a module's parameters

@@ -1,5 +1,6 @@
 """PyTorch formulas as people write them, and those that cannot be followed."""
 
+import gc
 import random
 
 import numpy as np
@@ -138,3 +139,17 @@ def test_no_verdict_but_the_cause(formula, library, says):
     x = torch.tensor(X).float() if library == "torch" else X.astype(np.float32)
     with pytest.raises(InputError, match=says):
         verdict(x, formula, (x,))
+
+
+def test_a_verdict_leaves_no_tensor_for_the_garbage_collector():
+    a = torch.ones(8, 8)
+    verdict(a @ a, torch.matmul, (a, a))  # what PyTorch sets up at first may have cycles
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        verdict(a @ a, torch.matmul, (a, a))
+        gc.collect()
+        assert not any(map(torch.is_tensor, gc.garbage))
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
