@@ -102,6 +102,10 @@ class Step:
         return any(storage.from_inputs for storage in self.operands.values())
 
     @property
+    def written(self) -> set[Storage]:
+        return {value.storage for value in (*self.results, *filter(None, [self.writes]))}
+
+    @property
     def ragged(self) -> bool:
         return any(value.storage.ragged for value in (*self.operands, *self.results))
 
@@ -133,10 +137,9 @@ class Program:
         needed = set(self.outputs.values())
         live, computed_with, kept = {value.storage for value in needed}, set[Storage](), []
         for step in reversed(self.steps):
-            made = {value.storage for value in (*step.results, *filter(None, [step.writes]))}
             if not (needed.intersection(step.results) or (step.writes and step.writes.storage in live)):
                 continue
-            step.last = not made & computed_with
+            step.last = not step.written & computed_with
             if step.rule.kind is Kind.ORDER and all(is_inexact(v.dtype) for v in step.results if v in needed):
                 step.rule = Rule(Kind.MOVE)  # nobody reads the indices
             step.frees = [value for value in (*step.operands, *step.results) if value not in needed]

@@ -73,11 +73,9 @@ def _by_row(ladder: Ladder, values: Tensor) -> Tensor:
 
 def _is_permuted(ladder: Ladder, step: Step, allowance: Allowance) -> bool:
     """Whether each row has the right values in some order, and is made of those that the step leaves unordered."""
-    shape, last = ladder.program.outputs[ladder.name].shape, step.results[0].shape[-1:]
-    if step.name == "topk" and not (
-        step.results[0].shape == shape and last == step.args[1:2] != step.args[0].shape[-1:]
-    ):
-        return False
+    shape = ladder.program.outputs[ladder.name].shape
+    if step.name == "topk" and (shape != step.results[0].shape or shape[-1:] == step.args[0].shape[-1:]):
+        return False  # the output is not the k values, or they were not ranked along its last axis
     mine, theirs = (arrays.on_host(_by_row(ladder, it)) for it in (ladder.actual, allowance.truth))
     ordered = np.take_along_axis(np.sort(mine), np.argsort(np.argsort(theirs)), 1)
     return allowance.excess(arrays.beside(ordered.ravel(), ladder.actual)) <= CLEAR

@@ -15,22 +15,18 @@ def _is_wide(value: Value) -> bool:
     return is_real(value.dtype) and precision_of(value.dtype) > _HALF
 
 
-def _written(step: Step) -> set[Storage]:
-    return {value.storage for value in (*step.results, *filter(None, [step.writes]))}
-
-
 def _downstream(program: Program, values: Iterable[Value], passes: Callable[[Step], bool] = bool) -> set[Storage]:
     found = {value.storage for value in values}
     for step in filter(passes, program.steps):
         if any(value.storage in found for value in step.operands):
-            found |= _written(step)
+            found |= step.written
     return found
 
 
 def _upstream(program: Program, ends: Iterable[Step]) -> set[Storage]:
     found = {value.storage for step in ends for value in step.operands}
     for step in reversed(program.steps):
-        if found & _written(step):
+        if found & step.written:
             found |= {value.storage for value in step.operands}
     return found
 
@@ -63,7 +59,7 @@ def mark_wide_steps(program: Program) -> None:
     angles &= _downstream(program, _integers(program), lambda step: _moves_integers(step) or not _moves(step))
     angles -= _downstream(program, (leaf for leaf in program.leaves if is_real(leaf.dtype) and not _is_wide(leaf)))
     for step in program.steps:
-        step.wide = any(map(_is_wide, step.results)) and (_written(step) <= angles or _is_decay(step))
+        step.wide = any(map(_is_wide, step.results)) and (step.written <= angles or _is_decay(step))
 
 
 def dequantising_steps(program: Program) -> dict[Step, int]:
