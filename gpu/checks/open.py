@@ -1,6 +1,5 @@
 """From a request to the check that carries it out. Those that are slow to import wait until they are needed."""
 
-from ulpscope.gpu.checks.arrays_on_gpu import DeviceArrayCheck
 from ulpscope.gpu.checks.base import Check
 from ulpscope.gpu.checks.inputs import function_runs, saved_runs
 from ulpscope.gpu.checks.recording.read import open_recording
@@ -23,12 +22,15 @@ def open_check(request: Request, cache: Cache | None = None) -> Check:
         case WorkloadRequest():
             return WorkloadCheck(request, cache)
         case FilesRequest():
+            from ulpscope.gpu.checks.arrays_on_gpu import DeviceArrayCheck
+
             return DeviceArrayCheck(request, source := saved_runs(request), source.given)
         case TraceRequest():
             from ulpscope.gpu.checks.trace.check import TraceCheck
 
             return TraceCheck(request)
         case FunctionRequest():
+            from ulpscope.gpu.checks.arrays_on_gpu import DeviceArrayCheck
             from ulpscope.gpu.checks.watch.function import WatchedFunctionCheck
 
             kind = WatchedFunctionCheck if request.watch or request.shake else DeviceArrayCheck

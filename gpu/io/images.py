@@ -4,7 +4,6 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import Array
@@ -31,6 +30,8 @@ def read_matrix(path: str, longest_side: int) -> tuple[Array, list[str]]:
 
 
 def _read_picture(path: str, longest_side: int) -> tuple[Array, list[str]]:
+    from PIL import Image, ImageOps  # only now, or it would slow every start
+
     with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning), Image.open(path) as file:
         picture = ImageOps.exif_transpose(file)
     deep = picture.mode[0] in "IF"  # more than eight bits, which "L" would clip

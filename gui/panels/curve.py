@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QObject, Qt, Signal
-from PySide6.QtGui import QMouseEvent, QResizeEvent, QShowEvent
+from PySide6.QtGui import QHideEvent, QMouseEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.app.engine.messages import Curve, Frame
@@ -69,7 +69,7 @@ class CurvePlot(QWidget):
         self._throttle = Throttle(self, self._draw, _REST)
         self._drawn: object = None  # all that the line, the bands and the axes depend on
         self.setLayout(column(plot, margin=4))
-        plot.hide()  # its first paint is slow, so that waits for a turn of its own
+        plot.hide()
         follow_theme(self._restyle)
 
     def _restyle(self) -> None:
@@ -85,6 +85,9 @@ class CurvePlot(QWidget):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._throttle.ask()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self.plot.hide()  # until it is drawn again, or it would come back with an old curve and hold up the maps
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._throttle.ask()

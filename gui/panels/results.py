@@ -71,8 +71,8 @@ class Results(QObject):
                 Page("source", "Source", self.source, large=True),
             ],
         )
-        maps_side = holding(column(self.axes, self._stage, self.strip, spacing=4))
-        self.widget = Arrangement(self.maps, maps_side, self.drawer, self.inspector)
+        self._maps_column = column(self.axes, self._stage, self.strip, spacing=4)
+        self.widget = Arrangement(self.maps, holding(self._maps_column), self.drawer, self.inspector)
         self.strip.hide()
 
         pages: list[Any] = [page.widget for page in self.drawer.pages]
@@ -222,6 +222,7 @@ class Results(QObject):
         self.maps.stand_in = self.histogram.adopt if single else None
         for panel in self._frame_panels:
             panel.show_frame(frame)
+        self._show_bars(frame)  # first, since what they leave decides whether a plot opens
         self._stage.setCurrentWidget(self.histogram if single else self.maps)
         if single:
             self.histogram.show_histogram(single.histogram)
@@ -230,12 +231,7 @@ class Results(QObject):
         of = f"of {short(frame.curve.output, 20)} " if frame.curve and len(frame.report.outputs) > 1 else ""
         self.drawer.set_title("curve", f"Error {of}against loops")
         self.widget.arrange()
-        narrow = self.drawer.large.isVisible() and not self.focus
-        self.axes.setVisible(
-            bool(frame.axes) and sum(side > 1 for side in frame.shape) > 2 and not (self.widget.bare or narrow)
-        )
-        chooses_runs = frame.view.run is not None or (not frame.experiment and output.varying > 0)
-        self.strip.setVisible(chooses_runs and not narrow)
+        self._show_bars(frame)
         self.board.use.setVisible(bool(frame.experiment))
         if current:
             self._follow_pin()
@@ -254,6 +250,16 @@ class Results(QObject):
             self._show_the_worst(frame)
         elif current and frame.worst_run and self._worst_run and frame.worst_run != self._worst_run:
             self._show_worst_run(frame)
+
+    def _show_bars(self, frame: Frame) -> None:
+        """Those above and below the maps."""
+        narrow, output = self.drawer.large.isVisible() and not self.focus, frame.report.outputs[frame.output]
+        self.axes.setVisible(
+            bool(frame.axes) and sum(side > 1 for side in frame.shape) > 2 and not (self.widget.bare or narrow)
+        )
+        chooses_runs = frame.view.run is not None or (not frame.experiment and output.varying > 0)
+        self.strip.setVisible(chooses_runs and not narrow)
+        self._maps_column.activate()
 
     def _show_the_worst(self, frame: Frame) -> None:
         """Of new results: at their first findings, and again once all are in, unless the user has chosen by then."""
