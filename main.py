@@ -91,6 +91,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ulpscope.gpu.app.engine.heap import share_one_heap
 
         share_one_heap()
+        if "--gpu" in words:  # while the rest is imported
+            from ulpscope.gpu.backends.probe import create_context_ahead
+
+            create_context_ahead()
     try:
         with nullcontext() if words[0] == "kernel" else ending_on_interrupt():  # which runs the user's code
             status = _dispatch(words)

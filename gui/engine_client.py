@@ -13,7 +13,7 @@ from ulpscope.gpu.app.engine.ssh import Remote
 from ulpscope.gpu.app.engine.validate import check, check_answer
 from ulpscope.gpu.io.process.messages import Decoder, WireError, encode, own_command
 from ulpscope.gpu.io.process.watchdog import Watchdog
-from ulpscope.gpu.request import FilesRequest, Request
+from ulpscope.gpu.request import FilesRequest, Request, WorkloadRequest
 from ulpscope.gpu.version import VERSION
 
 _MOST_DEATHS = 3  # in a row with no frame between them; then it waits for the next change
@@ -122,7 +122,9 @@ class EngineClient(QObject):
             flag = QProcess.UnixProcessFlag
             self.process.setUnixProcessParameters(flag.CreateNewSession if self.remote else flag(0))
         self.process.setProcessEnvironment(environment)
-        program, *arguments = self.remote.ssh() if self.remote else own_command("engine")
+        request = self._start and self._start.request
+        on_gpu = isinstance(request, WorkloadRequest) and request.backend != "cpu"
+        program, *arguments = self.remote.ssh() if self.remote else own_command("engine", *["--gpu"] * on_gpu)
         self.process.start(program, arguments)
         if pid := self.process.processId():
             self._watchdog = Watchdog(pid)

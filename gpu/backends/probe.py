@@ -29,12 +29,19 @@ def driver_version() -> int | None:
     return version.value if driver.cuDriverGetVersion(ctypes.byref(version)) == 0 else None
 
 
-def _wake_gpu() -> None:
-    """Create the first device's context, which CuPy will adopt. Any failure is left for CuPy to find and name."""
+def _create_context() -> None:
+    """The first device's, which CuPy will adopt. Any failure is left for CuPy to find and name."""
     with suppress(OSError, AttributeError):
         driver, device, context = _driver(), ctypes.c_int(), ctypes.c_void_p()
         if driver.cuInit(0) == 0 and driver.cuDeviceGet(ctypes.byref(device), 0) == 0:
             driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+
+
+@cache
+def create_context_ahead() -> None:
+    """On a thread, since it takes longer than importing CuPy. A library that is loaded may have chosen another GPU."""
+    if importlib.util.find_spec("cupy") and not sys.modules.keys() & {"cupy", "torch", "jax"}:
+        threading.Thread(target=_create_context).start()
 
 
 def compute_capability() -> int | None:
@@ -81,8 +88,7 @@ def _probe() -> Backend:
         return Backend(reason="No NVIDIA driver was found.")
     if importlib.util.find_spec("cupy") is None:
         return Backend(reason=_explain(None, version))
-    if not sys.modules.keys() & {"cupy", "torch", "jax"}:  # which may have chosen another device
-        threading.Thread(target=_wake_gpu).start()  # it takes about as long as importing CuPy
+    create_context_ahead()
     try:
         from ulpscope.gpu.backends.device import Device
 

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QFormLayout
 
 from ulpscope.gpu.checks.validate import make_experiment, parameters_for, strategies_for
 from ulpscope.gpu.errors import InputError
@@ -16,7 +15,7 @@ from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.examples import workload_examples
 from ulpscope.gui.widgets.basic import Card, Fold, Footnote, column, explained, label
-from ulpscope.gui.widgets.fields import Entry, LoopsField, Options, add_row, clear_form, field_for, form, show_row
+from ulpscope.gui.widgets.fields import Entry, LoopsField, Options, ParameterForm, add_row, form, show_row
 from ulpscope.gui.widgets.paths import remote_host
 from ulpscope.gui.widgets.throttle import Throttle
 
@@ -56,7 +55,7 @@ class Controls(Card):
         self._summary, self._guarantee = label(role="muted", wrap=True), label(wrap=True)
 
         self.description, self.loops_help = label(role="small", wrap=True), label(role="small", wrap=True)
-        main, self._parameter_form, self._rare_form, self._last_form = form(), form(), form(), form()
+        main, self._parameter_form, self._rare_form, self._last_form = form(), ParameterForm(), ParameterForm(), form()
         add_row(main, self.dtype)
         add_row(main, self.strategy)
         self._last: tuple[Entry | Options, ...] = (self.terms, self.launches, self.seed, self.runs)
@@ -77,7 +76,8 @@ class Controls(Card):
         self.show_request(request)
         self.example.edited.connect(self._choose_example)
         self.terms.edited.connect(self._choose_terms)
-        for editor in (self.loops, self.launches, self.dtype, self.strategy, self.seed, self.runs):
+        forms = self._parameter_form, self._rare_form
+        for editor in (self.loops, self.launches, self.dtype, self.strategy, self.seed, self.runs, *forms):
             editor.edited.connect(self.edited)
 
     def show_experiment(self, experiment: Experiment, title: str) -> None:
@@ -154,21 +154,18 @@ class Controls(Card):
                 except InputError as error:
                     field.annotate(choice, str(error), False)
 
-    def _form_of(self, name: str) -> QFormLayout:
+    def _form_of(self, name: str) -> ParameterForm:
         return self._rare_form if name in _RARE else self._parameter_form
 
     def _rebuild(self, experiment: Experiment) -> None:
-        clear_form(self._parameter_form)
-        clear_form(self._rare_form)
-        self.fields = {name: field_for(parameter) for name, parameter in self._parameters.items()}
+        usual, rare = (
+            place.show_parameters(it for name, it in self._parameters.items() if self._form_of(name) is place)
+            for place in (self._parameter_form, self._rare_form)
+        )
+        self.fields = usual | rare
         for name, field in self.fields.items():
             field.set_value(experiment.settings[name])
-            field.edited.connect(self.edited)
-            add_row(self._form_of(name), field)
-        usual, rare = (
-            [field for name, field in self.fields.items() if (name in _RARE) == is_rare] for is_rare in (0, 1)
-        )
-        for before, after in pairwise([*usual, self.more.button, *rare, *self._last]):
+        for before, after in pairwise([*usual.values(), self.more.button, *rare.values(), *self._last]):
             self.setTabOrder(before, after)
 
     def _choose_example(self) -> None:

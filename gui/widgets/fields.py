@@ -1,12 +1,13 @@
 """Editors for one setting each. They hold text as typed, and leave checking it to `make_experiment`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from PySide6.QtCore import QEvent, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QHelpEvent
-from PySide6.QtWidgets import QFormLayout, QLineEdit, QSizePolicy, QSlider, QToolTip, QWidget
+from PySide6.QtWidgets import QFormLayout, QLabel, QLineEdit, QSizePolicy, QSlider, QToolTip, QWidget
 
 from ulpscope.gpu.checks.validate import MAX_TOTAL_LOOPS
 from ulpscope.gpu.errors import InputError
@@ -19,6 +20,8 @@ _STEPS_PER_DECADE = 100
 _FEWEST_DECADES = 6
 _FLAGS_ROLE = Qt.ItemDataRole.UserRole - 1  # where QStandardItem keeps its flags
 _OWN_FILE = "a file…"
+_GROWTH = QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow
+_FORM: dict[str, Any] = {"verticalSpacing": 4, "horizontalSpacing": 8, "fieldGrowthPolicy": _GROWTH}
 
 
 class Entry(QLineEdit):
@@ -54,7 +57,7 @@ class Options(Chooser):
     ) -> None:
         super().__init__()
         self._complete = complete
-        self.choices, self._suffixes, self._value = choices, suffixes, ""
+        self.choices, self.suffixes, self._value = choices, suffixes, ""
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.activated.connect(self._choose)
 
@@ -66,7 +69,7 @@ class Options(Chooser):
         own = [] if self._value in self.choices else [short(Path(self._value).name)]
         function = split_target(self._value) if own else None
         self.shorter = f"{short(function[1])}()" if function else ""
-        self.offer([*self.choices, *own, *[_OWN_FILE] * bool(self._suffixes)], own[0] if own else self._value)
+        self.offer([*self.choices, *own, *[_OWN_FILE] * bool(self.suffixes)], own[0] if own else self._value)
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip and self._value not in self.choices:
@@ -83,7 +86,7 @@ class Options(Chooser):
     def _choose(self, number: int) -> None:
         chosen = self.choices[number] if number < len(self.choices) else self._value
         if self.itemText(number) == _OWN_FILE:
-            patterns = " ".join(f"*{suffix}" for suffix in self._suffixes)
+            patterns = " ".join(f"*{suffix}" for suffix in self.suffixes)
             path = ask_file(self, self.accessibleName(), patterns)
             chosen = self._complete(self, path) or chosen
         self.set_value(chosen)
@@ -91,9 +94,7 @@ class Options(Chooser):
 
 
 def form() -> QFormLayout:
-    return QFormLayout(
-        verticalSpacing=4, horizontalSpacing=8, fieldGrowthPolicy=QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow
-    )
+    return QFormLayout(**_FORM)
 
 
 def add_row(form: QFormLayout, field: Entry | Options) -> None:
@@ -119,9 +120,43 @@ def clear_form(form: QFormLayout) -> None:
                 widget.deleteLater()
 
 
-def field_for(parameter: Parameter) -> Entry | Options:
-    field = Entry() if parameter.limits else Options(parameter.choices, parameter.suffixes)
-    return explained(field, parameter.label, f"{parameter.help} Allowed: {parameter.allowed}.")
+class ParameterForm(QFormLayout):
+    """Its rows are used again for other parameters, since Qt takes milliseconds to make and style each."""
+
+    edited = Signal()
+
+    def __init__(self) -> None:
+        super().__init__(**_FORM)
+        self._rows: list[tuple[QLabel, Entry | Options]] = []
+
+    def _new_row(self, kind: type[Entry | Options]) -> tuple[QLabel, Entry | Options]:
+        self._rows.append(made := (label(role="field"), kind()))
+        made[1].edited.connect(self.edited)
+        return made
+
+    def show_parameters(self, parameters: Iterable[Parameter]) -> dict[str, Entry | Options]:
+        spare, fields = list(self._rows), {}
+        while self.rowCount():
+            self.takeRow(0)
+        for parameter in parameters:
+            kind = Entry if parameter.limits else Options
+            name, field = found = next((it for it in spare if isinstance(it[1], kind)), None) or self._new_row(kind)
+            spare = [it for it in spare if it is not found]
+            if isinstance(field, Options):
+                field.choices, field.suffixes = parameter.choices, parameter.suffixes
+            fields[parameter.name] = explained(
+                field, parameter.label, f"{parameter.help} Allowed: {parameter.allowed}."
+            )
+            name.setText(parameter.label)
+            name.setToolTip(field.toolTip())
+            self.addRow(name, field)
+            name.show()
+            field.show()
+        for name, field in spare:
+            with QSignalBlocker(field):  # or an entry that is being typed in would report it
+                name.hide()
+                field.hide()
+        return fields
 
 
 class LoopsField(QWidget):

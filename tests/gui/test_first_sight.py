@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QTabBar, QToolButton
+from PySide6.QtWidgets import QLabel, QTabBar, QToolButton
 
 from ulpscope.gpu.backends.source import kernel_file
-from ulpscope.gpu.checks.validate import make_user_request
+from ulpscope.gpu.checks.validate import make_user_request, parameters_for
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui import examples
 from ulpscope.gui.panels.gallery import Tile
@@ -141,3 +141,31 @@ def test_a_picture_keeps_square_cells_where_there_is_room_or_it_is_asked_to(open
         user.settle()
         width, height = user.window.results.maps.first_heatmap.cell_pixels
         assert (width == pytest.approx(height, rel=0.02)) == square
+
+
+def test_a_plot_that_has_no_room_does_not_open_for_one_frame(open_window):
+    user, opened = open_window(runs=1, loops=1, screen=(1600, 900)), []
+    user.settle()
+    window = user.window
+    window.state.frame_changed.connect(lambda frame: opened.append(window.results.drawer.is_open))
+    stamp = next(example for example in examples.built_in("cpu") if example.title == "stamp")
+    window.controller.open_example(examples.Example("", "", stamp.request.replace(runs=2)))
+    user.settle(complete=False)
+    assert window.results.axes.isVisible() and set(opened) == {False}
+
+
+def test_a_parameters_row_keeps_nothing_of_the_one_before(open_window):
+    user = open_window(runs=1, loops=1)
+    controls, listed = user.controls, examples.built_in("cpu")
+    for example in [*listed, *reversed(listed)]:
+        experiment = example.request.experiment
+        controls.show_experiment(experiment, example.title)
+        known = parameters_for(experiment.workload, experiment.strategy, None)
+        named = {
+            name.text()
+            for name in controls.findChildren(QLabel)
+            if name.property("role") == "field" and not name.isHidden()
+        }
+        wanted = {it.label for it in known.values() if it.applies(experiment.settings)}
+        assert named - {"dtype", "Strategy", "Terms", "Launches", "Seed", "Runs"} == wanted
+        assert controls.experiment() == experiment

@@ -218,7 +218,9 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     bench.add_argument("--json", **_OPTIONS["json"])
 
     # The processes that ulpscope starts itself.
-    commands.add_parser("engine").add_argument("--link", action="store_true")
+    engine = commands.add_parser("engine")
+    for flag in ("--link", "--gpu"):
+        engine.add_argument(flag, action="store_true")
     commands.add_parser("outline")
     commands.add_parser("kernel").add_argument("--once")
     return parser, list(commands.choices)

@@ -26,7 +26,7 @@ def reason(monkeypatch):
         monkeypatch.setattr(install_advice, "_requirements", installed.get)
         monkeypatch.setattr(probe, "driver_version", lambda: driver)
         monkeypatch.setattr(probe, "compute_capability", lambda: card)
-        monkeypatch.setattr(probe, "_wake_gpu", lambda: None)
+        monkeypatch.setattr(probe, "_create_context", lambda: None)
         monkeypatch.setattr(probe.importlib.util, "find_spec", lambda name: cupy or None)
         monkeypatch.setitem(sys.modules, "ulpscope.gpu.backends.device", types.SimpleNamespace(Device=device))
         monkeypatch.setattr(probe, "probe", probe._probe.__wrapped__)
