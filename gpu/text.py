@@ -28,6 +28,11 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def if_finite(number: float | None) -> float | None:
+    """JSON has no NaN or infinity."""
+    return number if number is not None and math.isfinite(number) else None
+
+
 def full_digits(number: Number) -> str:
     """Every decimal digit of a binary number."""
     if isinstance(number, float):

@@ -190,10 +190,6 @@ class MapGrid(Card):
             self._area = asked, self._placement.area(size, self.panels)
         return int(self._notes.filled * self._area[1])
 
-    def drawn_area(self) -> int:
-        drawn = (self.panels[number].heatmap.inner for number in self._places)
-        return int(self._notes.filled * sum(rect.width() * rect.height() for rect in drawn)) if self._notes else 0
-
     def hold_truth(self) -> None:
         """Show the truth in the result's place, until the key that asked for it is let go."""
         if (chooser := self.panels[RESULT].mode).findText(TRUTH) >= 0:

@@ -15,7 +15,7 @@ from ulpscope.gpu.strategies import strategies
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.examples import workload_examples
 from ulpscope.gui.widgets.basic import Card, Fold, Footnote, column, explained, label
-from ulpscope.gui.widgets.fields import Entry, LoopsField, Options, ParameterForm, add_row, form, show_row
+from ulpscope.gui.widgets.fields import ChangingForm, Entry, LoopsField, Options, Row, add_row, form, show_row
 from ulpscope.gui.widgets.paths import remote_host
 from ulpscope.gui.widgets.throttle import Throttle
 
@@ -25,6 +25,10 @@ _RARE = ("block", "picture_size")  # parameters that are folded away with the la
 
 def _about(name: str) -> str:
     return f"{strategies()[name].summary}\nGuarantee: {strategies()[name].guarantee}"
+
+
+def _row(it: Parameter) -> Row:
+    return Row(it.label, f"{it.help} Allowed: {it.allowed}.", None if it.limits else it.choices, it.suffixes)
 
 
 class Controls(Card):
@@ -55,7 +59,7 @@ class Controls(Card):
         self._summary, self._guarantee = label(role="muted", wrap=True), label(wrap=True)
 
         self.description, self.loops_help = label(role="small", wrap=True), label(role="small", wrap=True)
-        main, self._parameter_form, self._rare_form, self._last_form = form(), ParameterForm(), ParameterForm(), form()
+        main, self._parameter_form, self._rare_form, self._last_form = form(), ChangingForm(), ChangingForm(), form()
         add_row(main, self.dtype)
         add_row(main, self.strategy)
         self._last: tuple[Entry | Options, ...] = (self.terms, self.launches, self.seed, self.runs)
@@ -154,12 +158,12 @@ class Controls(Card):
                 except InputError as error:
                     field.annotate(choice, str(error), False)
 
-    def _form_of(self, name: str) -> ParameterForm:
+    def _form_of(self, name: str) -> ChangingForm:
         return self._rare_form if name in _RARE else self._parameter_form
 
     def _rebuild(self, experiment: Experiment) -> None:
         usual, rare = (
-            place.show_parameters(it for name, it in self._parameters.items() if self._form_of(name) is place)
+            place.show_rows({name: _row(it) for name, it in self._parameters.items() if self._form_of(name) is place})
             for place in (self._parameter_form, self._rare_form)
         )
         self.fields = usual | rare

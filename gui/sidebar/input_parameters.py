@@ -6,14 +6,18 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.checks.formula.arguments import parameter_name
-from ulpscope.gui.widgets.basic import column, explained, label, short
-from ulpscope.gui.widgets.fields import Entry, Options, add_row, clear_form, form
+from ulpscope.gui.widgets.basic import column, label, short
+from ulpscope.gui.widgets.fields import ChangingForm, Entry, Options, Row
 
 Values = Mapping[str, bool | int | float | str | None]
 
 
 def _text(value: object) -> str:
     return ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+
+def _row(name: str, is_switch: bool) -> Row:
+    return Row(short(name), f"The parameter {name} of your inputs function.", ("on", "off") if is_switch else None)
 
 
 class InputParameters(QWidget):
@@ -24,18 +28,14 @@ class InputParameters(QWidget):
         self.fields: dict[str, Entry | Options] = {}
         self._shown: dict[str, str] = {}  # as the engine last reported them
         self._kinds: list[tuple[str, bool]] = []
-        self._form = form()
+        self._form = ChangingForm()
+        self._form.edited.connect(self.edited)
         self.setLayout(column(label("PARAMETERS", "section"), self._form, spacing=5))
         self.hide()
 
     def show_values(self, values: Values) -> None:
         if (kinds := [(name, isinstance(value, bool)) for name, value in values.items()]) != self._kinds:
-            self._kinds, self.fields = kinds, {}
-            clear_form(self._form)
-            for name, is_switch in kinds:
-                field = self.fields[name] = Options(("on", "off")) if is_switch else Entry()
-                add_row(self._form, explained(field, short(name), f"The parameter {name} of your inputs function."))
-                field.edited.connect(self.edited)
+            self._kinds, self.fields = kinds, self._form.show_rows({name: _row(name, switch) for name, switch in kinds})
         self._shown = {name: _text(value) for name, value in values.items()}
         for name, field in self.fields.items():
             if not (isinstance(field, Entry) and field.isModified()):  # it is being typed in

@@ -1,9 +1,9 @@
 """Editors for one setting each. They hold text as typed, and leave checking it to `make_experiment`."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QEvent, QSignalBlocker, Qt, Signal
 from PySide6.QtGui import QHelpEvent
@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFormLayout, QLabel, QLineEdit, QSizePolicy, QSlid
 
 from ulpscope.gpu.checks.validate import MAX_TOTAL_LOOPS
 from ulpscope.gpu.errors import InputError
-from ulpscope.gpu.parameters import Parameter, Value, parse_whole
+from ulpscope.gpu.parameters import Value, parse_whole
 from ulpscope.gpu.request import split_target
 from ulpscope.gui.widgets.basic import Chooser, column, explained, label, row, short, tooltip
 from ulpscope.gui.widgets.paths import ask_file
@@ -97,8 +97,9 @@ def form() -> QFormLayout:
     return QFormLayout(**_FORM)
 
 
-def add_row(form: QFormLayout, field: Entry | Options) -> None:
-    name = label(field.accessibleName(), "field")
+def add_row(form: QFormLayout, field: Entry | Options, name: QLabel | None = None) -> None:
+    name = name or label(role="field")
+    name.setText(field.accessibleName())
     name.setToolTip(field.toolTip())
     form.addRow(name, field)
 
@@ -109,53 +110,40 @@ def show_row(form: QFormLayout, field: QWidget, visible: bool) -> None:
         form.setRowVisible(field, visible)
 
 
-def clear_form(form: QFormLayout) -> None:
-    """A field may be in the middle of sending its signal, so it is deleted later."""
-    while form.rowCount():
-        taken = form.takeRow(0)
-        for item in (taken.labelItem, taken.fieldItem):
-            if widget := item.widget():
-                widget.blockSignals(True)
-                widget.hide()
-                widget.deleteLater()
+class Row(NamedTuple):
+    title: str
+    help: str
+    choices: tuple[str, ...] | None  # None for an entry
+    suffixes: tuple[str, ...] = ()
 
 
-class ParameterForm(QFormLayout):
-    """Its rows are used again for other parameters, since Qt takes milliseconds to make and style each."""
+class ChangingForm(QFormLayout):
+    """Its widgets are used again for other rows, since Qt takes milliseconds to make and style each."""
 
     edited = Signal()
 
     def __init__(self) -> None:
         super().__init__(**_FORM)
-        self._rows: list[tuple[QLabel, Entry | Options]] = []
+        self._titles: dict[Entry | Options, QLabel] = {}
 
-    def _new_row(self, kind: type[Entry | Options]) -> tuple[QLabel, Entry | Options]:
-        self._rows.append(made := (label(role="field"), kind()))
-        made[1].edited.connect(self.edited)
-        return made
-
-    def show_parameters(self, parameters: Iterable[Parameter]) -> dict[str, Entry | Options]:
-        spare, fields = list(self._rows), {}
+    def show_rows(self, rows: Mapping[str, Row]) -> dict[str, Entry | Options]:
+        fields: dict[str, Entry | Options] = {}
         while self.rowCount():
             self.takeRow(0)
-        for parameter in parameters:
-            kind = Entry if parameter.limits else Options
-            name, field = found = next((it for it in spare if isinstance(it[1], kind)), None) or self._new_row(kind)
-            spare = [it for it in spare if it is not found]
+        for name, (title, help_text, choices, suffixes) in rows.items():
+            kind = Entry if choices is None else Options
+            if not (field := next((it for it in self._titles if type(it) is kind and it not in fields.values()), None)):
+                self._titles[field := kind()] = label(role="field")
+                field.edited.connect(self.edited)
             if isinstance(field, Options):
-                field.choices, field.suffixes = parameter.choices, parameter.suffixes
-            fields[parameter.name] = explained(
-                field, parameter.label, f"{parameter.help} Allowed: {parameter.allowed}."
-            )
-            name.setText(parameter.label)
-            name.setToolTip(field.toolTip())
-            self.addRow(name, field)
-            name.show()
-            field.show()
-        for name, field in spare:
-            with QSignalBlocker(field):  # or an entry that is being typed in would report it
-                name.hide()
-                field.hide()
+                field.choices, field.suffixes = choices or (), suffixes
+            fields[name] = explained(field, title, help_text)
+            add_row(self, field, self._titles[field])
+        for field, its_label in self._titles.items():
+            if isinstance(field, Entry):
+                field.setModified(False)  # or what was being typed would pass for an edit of its new row
+            for widget in (its_label, field):
+                widget.setVisible(field in fields.values())
         return fields
 
 

@@ -121,3 +121,9 @@ class Driver:
     @property
     def problem(self):
         return self.window.banner.problem.text()
+
+
+def drawn_area(grid):
+    """The pixels of the maps in sight that elements are drawn on."""
+    drawn = (panel.heatmap.inner for panel in grid.panels if panel.isVisible())
+    return grid.options.notes.filled * sum(rect.width() * rect.height() for rect in drawn)

@@ -5,6 +5,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLabel, QTabBar, QToolButton
 
+from driver import drawn_area
 from ulpscope.gpu.backends.source import kernel_file
 from ulpscope.gpu.checks.validate import make_user_request, parameters_for
 from ulpscope.gpu.workloads import workloads
@@ -33,7 +34,7 @@ def check_at_both_sizes(user, name, with_gaps=False):
         if results.maps.stand_in:  # a single number has a histogram
             area = results.histogram.plot.width() * results.histogram.plot.height()
         else:
-            area = results.maps.drawn_area() / (results.maps.options.notes.filled if with_gaps else 1)
+            area = drawn_area(results.maps) / (results.maps.options.notes.filled if with_gaps else 1)
         assert area >= size[0] * size[1] / 3, (name, size)
         whole = (window.banner.headline, window.status.reading, *(panel.title for panel in results.maps.panels))
         assert not [text.text() for text in whole if text.isVisible() and text.fitted()[0] not in text.text()], (

@@ -8,7 +8,7 @@ from PySide6.QtCore import QPoint, QPointF, QRectF, QSize, QSizeF, Qt
 from PySide6.QtGui import QColor
 
 import lab
-from driver import LEFT
+from driver import LEFT, drawn_area
 from ulpscope.gpu.analysis.maps.colour_scale import KINDS, Extent, Scale
 from ulpscope.gpu.analysis.maps.heatmap import SHADES
 from ulpscope.gpu.analysis.maps.layers import Mark
@@ -92,11 +92,11 @@ def test_a_click_swaps_and_the_grid_makes_them_equal(qtbot, themed):
 def test_maps_with_nothing_to_show_take_no_room(maps_of):
     result, truth = faulty((64, 1000), np.s_[3])
     alone = maps_of(result)
-    assert alone.visible == [RESULT] and alone.grid.drawn_area() > 0.75 * 1000 * 580
+    assert alone.visible == [RESULT] and drawn_area(alone.grid) > 0.75 * 1000 * 580
     assert maps_of(result, result, reference=truth).visible == [ERROR, RESULT]
     varying = maps_of(result, result + 1)
     assert varying.visible[0] == SPREAD and len(varying.visible) == 4
-    assert varying.grid.area_in(QSize(1000, 580)) == pytest.approx(varying.grid.drawn_area(), rel=0.02)
+    assert varying.grid.area_in(QSize(1000, 580)) == pytest.approx(drawn_area(varying.grid), rel=0.02)
 
 
 def test_one_bad_element_is_drawn_in_the_small_map_too(maps_of):

@@ -1,6 +1,5 @@
 """The report that the window, the command line and the API share. Its fields are the JSON keys."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -8,15 +7,14 @@ import msgspec
 from msgspec import Meta
 
 from ulpscope.gpu.analysis.verdict.findings import Evidence, Finding, describe, repeats
+from ulpscope.gpu.analysis.verdict.requirements import Requirements
 from ulpscope.gpu.analysis.verdict.stats import FORMULA, REFERENCE, Counts
-from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import FORMATS
 from ulpscope.gpu.parameters import Count, Positive, Small
-from ulpscope.gpu.text import brief, brief_above, counted, one_line
+from ulpscope.gpu.text import brief, brief_above, counted, if_finite, one_line
 
 MODEL_STANDS_IN = "so the model runs in its place."  # ends the reason why a GPU that is present was not used
 SCHEMA = 1
-REQUIREMENTS = ("repeatable", "correct", "no-fault")
 VERDICTS = {True: "yes, no correct execution explains this", False: "no", None: "cannot tell"}
 BUG, CANNOT_TELL, ROUNDING, EXACT = WORST_FIRST = "Bug", "Cannot tell", "Rounding", "Exact"
 _EQUAL_KINDS = {"exact", "signed-zero", "non-finite"}  # all that is found in an output that equals its reference
@@ -161,9 +159,7 @@ def summarise(shape: tuple[int, ...], dtype: str, counts: Counts, evidence: Evid
     """With no evidence yet, the counts alone."""
     so_far = f"{counts.wrong:,} wrong" if counts.basis else f"{counts.varying:,} varying"
     sentence, fault, findings = describe(evidence, counts) if evidence else (f"{so_far} so far…", None, ())
-    absolute, relative, ulps = (
-        size if math.isfinite(size) else None for size in (counts.absolute, counts.relative, counts.ulps)
-    )
+    absolute, relative, ulps = map(if_finite, (counts.absolute, counts.relative, counts.ulps))
     judged = bool(counts.basis)
     report = OutputReport(
         shape=shape,
@@ -229,7 +225,7 @@ class Origin:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Report(Origin):
+class Report(Origin, Requirements):
     """Does it repeat, is it right, and why. `to_dict` gives what --json prints."""
 
     fault: bool | None
@@ -285,10 +281,7 @@ class Report(Origin):
             del finding["advice"], finding["region"]  # which its message says too
         return fields
 
-    def unmet(self, requirement: str) -> str | None:
-        """Why a requirement is not shown to hold, or None if it is."""
-        if requirement not in REQUIREMENTS:
-            raise InputError(f"Unknown requirement {requirement!r}.", REQUIREMENTS)
+    def _why_unmet(self, requirement: str) -> str | None:
         for name, output in self.outputs.items():
             if requirement == "repeatable" and not output.repeatable:
                 return one_line(f"{output_title(name)}: {repeats(output.runs, output.varying, output.printed)}")
@@ -296,13 +289,6 @@ class Report(Origin):
             if not met.get(requirement, True):
                 return one_line(f"{output_title(name)}: {output.headline}")
         return None
-
-    def require(self, *requirements: str) -> None:
-        """Raise AssertionError, with the whole report, unless each requirement is shown to hold."""
-        __tracebackhide__ = True  # pytest then points at the caller
-        for requirement in requirements or ("",):
-            if reason := self.unmet(requirement):
-                raise AssertionError(f"The requirement {requirement} is not met. {reason}\n\n{self}")
 
     def __repr__(self) -> str:
         return str(self)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ulpscope.gpu.analysis.maps.view import KEYS
-from ulpscope.gpu.analysis.verdict.report import REQUIREMENTS
+from ulpscope.gpu.analysis.verdict.requirements import REQUIREMENTS
 from ulpscope.gpu.app.engine.ssh import DEFAULT_COMMAND
 from ulpscope.gpu.checks.input_files import several_inputs
 from ulpscope.gpu.checks.trace.report import TRACE_RUNS

@@ -14,6 +14,7 @@ from ulpscope.gpu.analysis.verdict.sum_output import SumOutput
 from ulpscope.gpu.checks.formula.verdict import Verdict
 from ulpscope.gpu.formats import Array
 from ulpscope.gpu.progress import Work
+from ulpscope.gpu.text import if_finite
 
 _EDITS = {"terms-missing", "constant", "layout"}  # kinds of finding that a change to the formula has shown
 _SIGNS_OF_ADDING = {"order-rounding", "stalled", "flushed", "overflow"}
@@ -38,10 +39,6 @@ def worse(a: Verdict, b: Verdict) -> Verdict:
         return (False, None, True).index(verdict.fault), not verdict.declared_or_usual, excess
 
     return max(a, b, key=rank)
-
-
-def _finite(number: float | None) -> float | None:
-    return number if number is not None and math.isfinite(number) else None
 
 
 def formula_report(shape: tuple[int, ...], dtype: str, runs: int, varying: int, verdict: Verdict) -> OutputReport:
@@ -81,8 +78,8 @@ def formula_report(shape: tuple[int, ...], dtype: str, runs: int, varying: int, 
         tolerances=replace(
             report.tolerances, suggested=Suggested(*verdict.suggested) if verdict.suggested and usable else None
         ),
-        excess=_finite(verdict.excess),
-        blind_spot=_finite(verdict.blind_spot),
+        excess=if_finite(verdict.excess),
+        blind_spot=if_finite(verdict.blind_spot),
         arithmetic=verdict.arithmetic,
         usual_or_declared=verdict.declared_or_usual,
     )

@@ -12,7 +12,7 @@ from ulpscope.gpu.checks.formula.output import worse
 from ulpscope.gpu.errors import InputError, RunError
 from ulpscope.gpu.progress import Work, relabel
 from ulpscope.gpu.request import FunctionRequest, Request
-from ulpscope.gpu.text import brief
+from ulpscope.gpu.text import brief, if_finite
 
 _GEOMETRIC_FROM = 20  # the ratio of the ends
 
@@ -43,9 +43,7 @@ def _point(code: UserCode, request: FunctionRequest, name: str, value: float) ->
     verdicts = (yield from code.judge({key: held.array for key, held in outputs.items()})).values()
     worst, ulps = reduce(worse, verdicts), max(verdict.max_ulps for verdict in verdicts)
     fails = bool(worst.fault) or (request.tolerance_ulps is not None and ulps > request.tolerance_ulps)
-    sizes = (
-        size if size is not None and np.isfinite(size) else None for size in (worst.excess, worst.max_abs_error, ulps)
-    )
+    sizes = map(if_finite, (worst.excess, worst.max_abs_error, ulps))
     return SweepPoint(value, worst.headline, worst.fault, fails, *sizes)
 
 

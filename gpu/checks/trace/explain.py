@@ -12,11 +12,7 @@ from ulpscope.gpu.checks.trace.own_error import Judgement
 from ulpscope.gpu.checks.trace.report import Step, StepFinding, TraceReport, module_title, pack_errors, percent
 from ulpscope.gpu.checks.trace.tape import Call, Op, Tape, source_text
 from ulpscope.gpu.io.arrays import dtype_name
-from ulpscope.gpu.text import counted
-
-
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+from ulpscope.gpu.text import counted, if_finite
 
 
 def _names(tape: Tape, calls: list[Call]) -> str:
@@ -37,8 +33,8 @@ def _step(evidence: Evidence, pair: Pair, found: Judgement) -> Step:
         list(result.value.shape),
         dtype_name(result.value),
         pair.differs,
-        _finite(pair.error),
-        found.own_error if found.own_error is None else _finite(found.own_error),
+        if_finite(pair.error),
+        if_finite(found.own_error),
         found.fault,
         found.findings,
         result.backward,
@@ -93,7 +89,7 @@ def _result_error(alignment: Alignment) -> str:
     if all(a.equals(b) for a, b in compared):
         return "some steps differ, though not the returned values" if compared else "some steps differ"
     worst = max(a.error(b)[0] for a, b in compared)
-    return f"the results differ by {percent(_finite(worst))}" if worst else "a few elements of the results differ"
+    return f"the results differ by {percent(if_finite(worst))}" if worst else "a few elements of the results differ"
 
 
 def _step_line(label: str, at: int, step: Step) -> str:

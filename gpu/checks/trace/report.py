@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ulpscope.gpu.errors import InputError
+from ulpscope.gpu.analysis.verdict.requirements import Requirements
 from ulpscope.gpu.formats import Array, quiet
 from ulpscope.gpu.text import brief, counted, one_line
 
 SCHEMA = 1
-REQUIREMENTS = ("repeatable", "correct", "no-fault")
 TRACE_RUNS, MOST_TRACE_RUNS = 3, 1000
 BINS = 64  # of a step's flat positions, in the map
 
@@ -90,7 +89,7 @@ class Step:
 
 
 @dataclass(repr=False)
-class TraceReport:
+class TraceReport(Requirements):
     function: str
     against: str | None
     runs: int  # traced calls of the function that were compared
@@ -129,21 +128,11 @@ class TraceReport:
             del step["by_position"]
         return fields
 
-    def unmet(self, requirement: str) -> str | None:
-        """Why a requirement is not shown to hold, or None if it is."""
-        if requirement not in REQUIREMENTS:
-            raise InputError(f"Unknown requirement {requirement!r}. Allowed: {', '.join(REQUIREMENTS)}.")
+    def _why_unmet(self, requirement: str) -> str | None:
         if requirement == "correct" and not self.against:
             return "There is no trusted side to compare with."
         met = self.fault is False if requirement == "no-fault" else self.identical
         return None if met else one_line(self.headline)
-
-    def require(self, *requirements: str) -> None:
-        """Raise AssertionError, with the whole report, unless each requirement is shown to hold."""
-        __tracebackhide__ = True  # pytest then points at the caller
-        for requirement in requirements or ("",):
-            if reason := self.unmet(requirement):
-                raise AssertionError(f"The requirement {requirement} is not met. {reason}\n\n{self}")
 
     def lines(self) -> list[str]:
         """At most nine."""
