@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ulpscope.gpu.checks.formula import arrays
-from ulpscope.gpu.checks.formula.allowance import Model, flat
+from ulpscope.gpu.checks.formula.allowance import CLEAR, FAULT, Allowance, Model, flat
 from ulpscope.gpu.checks.formula.arrays import Tensor
 from ulpscope.gpu.checks.formula.program import Kind, Program, Step, Value
 from ulpscope.gpu.checks.formula.replay.arithmetic import Arithmetic
@@ -73,7 +75,7 @@ def is_unordered(step: Step) -> bool:
     return step.name in ("partition", "argpartition") or (step.name == "topk" and not is_sorted)
 
 
-def _rows(step: Step, values: Array) -> Array:
+def rows_of(step: Step, values: Array) -> Array:
     """An array of the operand's shape, or else flat results, as a row for each ranking."""
     place, default = _AXES[step.name]
     axis = step.kwargs.get("dim", step.kwargs.get("axis", step.args[place] if len(step.args) > place else default))
@@ -104,7 +106,7 @@ def _operand_range(model: Model, step: Step, arithmetic: Arithmetic) -> Work[tup
         noise.real_share = replay % 2
         yield from model.evaluator.run(noise, LOOKING)
     assert noise.ends
-    return _rows(step, noise.ends[0]), _rows(step, noise.ends[1])
+    return rows_of(step, noise.ends[0]), rows_of(step, noise.ends[1])
 
 
 def _repeated(rows: Array) -> Array:
@@ -120,7 +122,7 @@ def wrong_indices(model: Model, name: str, step: Step, actual: Tensor, arithmeti
     is_exact = np.array_equal(low, high, equal_nan=True)
     strict = is_exact and is_strict(step, low)
     low, high = (ranks_of(end) if is_exact else np.where(np.isnan(end), np.inf, end) for end in (low, high))
-    mine, theirs = (_rows(step, arrays.on_host(it)) for it in (actual, flat(model.truths[name])))
+    mine, theirs = (rows_of(step, arrays.on_host(it)) for it in (actual, flat(model.truths[name])))
     inside = (mine >= 0) & (mine < low.shape[1]) & (mine % 1 == 0)
     mine, theirs = np.where(inside, mine, 0).astype(np.int64), theirs.astype(np.int64)
 
@@ -136,5 +138,25 @@ def wrong_indices(model: Model, name: str, step: Step, actual: Tensor, arithmeti
     right &= (mine == theirs) | (not strict)
     wrong = ~(inside & right) | (_repeated(mine) & (mine != theirs) & (step.name in _DISTINCT))
     found = np.empty(wrong.size, bool)
-    found[_rows(step, np.arange(wrong.size))] = wrong
+    found[rows_of(step, np.arange(wrong.size))] = wrong
     return arrays.beside(found, actual)
+
+
+def away_from_their_indices(model: Model, name: str, actual: Mapping[str, Tensor], usual: Allowance) -> Tensor | None:
+    """Where a value of an unsorted topk is not the one that its index points at. None for any other output."""
+    program = model.evaluator.program
+    step, result = source_of(program, name) or (None, None)
+    if not (step and step.name == "topk" and is_unordered(step) and result is step.results[0]):
+        return None
+    if not (partner := next((it for it in actual if source_of(program, it) == (step, step.results[1])), None)):
+        return None
+    flats = actual[partner], flat(model.truths[partner]), actual[name], usual.truth, usual.bound()
+    mine, theirs, values, truth, bound = (rows_of(step, arrays.on_host(it)) for it in flats)
+    offsets = np.arange(len(mine))[:, None] * math.prod(step.args[0].shape)  # so that all rows are searched at once
+    keys, wanted = (theirs + offsets).ravel(), (mine + offsets).ravel()
+    order = np.argsort(keys)
+    at = order[np.searchsorted(keys, wanted, sorter=order).clip(None, len(keys) - 1)]
+    far = abs(values.ravel() - truth.ravel()[at]) > FAULT / CLEAR * bound.ravel()[at]
+    found = np.empty(far.size, bool)
+    found[rows_of(step, np.arange(far.size)).ravel()] = far & (keys[at] == wanted) & np.isfinite(values.ravel())
+    return arrays.beside(found, actual[name])

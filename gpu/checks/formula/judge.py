@@ -163,12 +163,12 @@ class Judge:
         }
         if formats and (not self._model or self._model.formats != formats):
             self._model = Model(evaluator, self._truths, formats)
-        verdicts = {}
+        verdicts, by_result = {}, {result: values[name] for name, result in pairs.items()}
         for name, result in pairs.items():
             verdicts[name], self._latest[name] = _EMPTY, (result, None)
             if self._model and result in formats:
                 ladder = Ladder(self._model, result, values[name], self.arithmetic)
-                decision = yield from reconsider(ladder, (yield from ladder.decide()))
+                decision = yield from reconsider(ladder, (yield from ladder.decide()), by_result)
                 tight, loose = (yield from ladder.allowance(ladder.tight)), (yield from ladder.allowance(ladder.loose))
                 verdicts[name] = summarise(ladder, decision, tight, loose, FORMATS[outputs[name][1]])
                 self._latest[name] = result, decision.allowance

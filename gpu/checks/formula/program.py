@@ -91,6 +91,7 @@ class Step:
     whole: bool = False  # its results are whole numbers
     last: bool = False  # its result is only moved or cast on its way out
     wide: bool = False  # a kernel keeps its result in float32, although other steps' may be in 16 bits
+    wide_operands: bool = False  # likewise the inputs that it reads
     frees: list[Value] = field(default_factory=list)
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,11 +15,13 @@ from ulpscope.gpu.checks.formula.allowance import CLEAR, INTEGER_SIGMA, Allowanc
 from ulpscope.gpu.checks.formula.arrays import Random, Tensor
 from ulpscope.gpu.checks.formula.indices import (
     LOOKING,
+    away_from_their_indices,
     gives_indices,
     is_strict,
     is_unordered,
     ranking_step,
     ranks_of,
+    rows_of,
     source_of,
     wrong_indices,
 )
@@ -39,7 +42,18 @@ def ranks_values(program: Program) -> bool:
     return bool(by_threshold or program.of_kind(Kind.ORDER))
 
 
-def reconsider(ladder: Ladder, decision: Decision) -> Work[Decision]:
+def reconsider(ladder: Ladder, decision: Decision, outputs: Mapping[str, Tensor]) -> Work[Decision]:
+    """`outputs` are all of this run's, by the formula's names for them."""
+    decision = yield from _with_ties(ladder, decision)
+    if decision.fault is False:
+        usual = yield from ladder.allowance(decision.arithmetic)
+        apart = away_from_their_indices(ladder.model, ladder.name, outputs, usual)
+        if apart is not None and apart.any():
+            return Decision(True, (wording.apart_from_indices(int(apart.sum())),), decision.arithmetic, usual)
+    return decision
+
+
+def _with_ties(ladder: Ladder, decision: Decision) -> Work[Decision]:
     program, actual, allowance = ladder.program, ladder.actual, decision.allowance
     unordered = next(filter(is_unordered, program.steps), None)
     if not (unordered or ranks_values(program)) or bool((actual == allowance.truth).all()):
@@ -74,11 +88,14 @@ def _by_row(ladder: Ladder, values: Tensor) -> Tensor:
 def _is_permuted(ladder: Ladder, step: Step, allowance: Allowance) -> bool:
     """Whether each row has the right values in some order, and is made of those that the step leaves unordered."""
     shape = ladder.program.outputs[ladder.name].shape
-    if step.name == "topk" and (shape != step.results[0].shape or shape[-1:] == step.args[0].shape[-1:]):
-        return False  # the output is not the k values, or they were not ranked along its last axis
-    mine, theirs = (arrays.on_host(_by_row(ladder, it)) for it in (ladder.actual, allowance.truth))
-    ordered = np.take_along_axis(np.sort(mine), np.argsort(np.argsort(theirs)), 1)
-    return allowance.excess(arrays.beside(ordered.ravel(), ladder.actual)) <= CLEAR
+    if step.name == "topk" and shape != step.results[0].shape:
+        return False  # the output is not the k values
+    places = np.arange(ladder.size)
+    places = rows_of(step, places) if step.name == "topk" else _by_row(ladder, places)
+    mine, theirs = (arrays.on_host(it)[places] for it in (ladder.actual, allowance.truth))
+    ordered = np.empty(ladder.size)
+    ordered[places] = np.take_along_axis(np.sort(mine), np.argsort(np.argsort(theirs)), 1)
+    return allowance.excess(arrays.beside(ordered, ladder.actual)) <= CLEAR
 
 
 def _nudged(random: Random, values: Tensor) -> Tensor:

@@ -143,6 +143,11 @@ def wrong_indices(count: int) -> Diagnosis:
     return Diagnosis("beyond-rounding", "shown", count, seen, advice)
 
 
+def apart_from_indices(count: int) -> Diagnosis:
+    seen = f"it gives {counted(count, 'value')} beside the index of another"
+    return Diagnosis("layout", "shown", count, seen, "Write each value and its index to the same slot.")
+
+
 def tied_rows(rows: int, size: int) -> Diagnosis:
     seen = f"it differs only in {counted(rows, 'row')} where values tie, which it settles otherwise than the formula"
     advice = "topk takes exactly k values, and a comparison with the k-th takes all that equal it. Choose one for both."

@@ -69,7 +69,7 @@ def operand_format(step: Step, position: int, arithmetic: Arithmetic) -> Format 
     fmt = None if storage.rounded else arithmetic.working
     if step.rule.kind is Kind.PRODUCT and arithmetic.operands and (computed or arithmetic.loose):
         fmt = None if computed and arithmetic.operands is arithmetic.storage else arithmetic.operands
-    elif arithmetic.storage_for(step) and not computed:
+    elif arithmetic.storage_for(step) and not (computed or step.wide_operands):
         fmt = arithmetic.storage
     return fmt if fmt and fmt.precision < storage.precision and fmt.bits < 64 else None
 
@@ -116,7 +116,7 @@ class Noise(Exact):
 
     def _rounded(self, step: Step, args: list[Any], kwargs: dict[str, Any]) -> list[Tensor]:
         kind = step.rule.kind
-        given = [self._operand(step, position, arg) for position, arg in enumerate(args)]
+        given = [self._operand(step, position, args) for position in range(len(args))]
         if kind in (Kind.SUM, Kind.PRODUCT):
             results = [self._sum(step, given, kwargs, all(a is b for a, b in zip(given, args, strict=True)))]
         else:
@@ -186,7 +186,8 @@ class Noise(Exact):
     def _complex_noise(self, like: Tensor, size: float) -> Tensor:
         return size * (self.random.normals(like) + 1j * self.random.normals(like))
 
-    def _operand(self, step: Step, position: int, arg: Any) -> Any:
+    def _operand(self, step: Step, position: int, args: list[Any]) -> Any:
+        arg = args[position]
         other = step.args[1 - position] if step.rule.kind is Kind.ADD and position < 2 else None
         if (
             isinstance(other, Value)
@@ -194,7 +195,7 @@ class Noise(Exact):
             and other.shape == step.results[0].shape
             and arrays.is_array(arg)
         ):
-            arg = accumulated(arg, step.operands[other].terms, self.arithmetic, self.random)
+            arg = accumulated(arg, args[1 - position], step.operands[other].terms, self.arithmetic, self.random)
         if fmt := operand_format(step, position, self.arithmetic):
             if fmt.bits == 16 and arrays.size_of(arg) == 1:  # as with a constant, its rounding is known
                 return arrays.round_to(arg, fmt) if self.random.uniform(0, 1) < 0.5 else arg

@@ -165,13 +165,19 @@ def _truncation(terms: Tensor | int, arithmetic: Arithmetic) -> tuple[Tensor | f
     return blocks, (3 if arithmetic.operands else 2) * blocks * arithmetic.working.unit_roundoff
 
 
-def accumulated(start: Tensor, terms: int, arithmetic: Arithmetic, random: Random) -> Tensor:
+def accumulated(start: Tensor, total: Tensor, terms: int, arithmetic: Arithmetic, random: Random) -> Tensor:
     """What becomes of a value that a sum is added to, if the kernel adds that sum's terms straight on to it."""
     narrow = arithmetic.accumulator
     u = (narrow or arithmetic.working).unit_roundoff
     loss = _truncation(terms, arithmetic)[1] if arithmetic.tensor_cores else 0.0
-    noise = arrays.cast(random.normals(start), "float64") * (0.45 * u * terms**0.5)
-    return start * (noise + (1 - loss * random.uniform(0, 1)))
+    # Each element rounds a bias in its own way, unless rows repeat. The loose arithmetic allows for that.
+    noise = arrays.cast(random.normals(start if arithmetic.loose else total), "float64") * (0.45 * u * terms**0.5)
+    moved = start * (noise + (1 - loss * random.uniform(0, 1)))
+    if not (arithmetic.loose and arrays.is_real(arrays.dtype_of(total))):
+        return moved
+    # Terms of one sign that are about as small as the last bit of `start` are lost, or all round the same way.
+    reach = terms * arithmetic.working.unit_roundoff * start
+    return moved + arrays.finite_or_zero(total / (1 + 2 * (total / reach) ** 2)) * random.normal()
 
 
 def _roundings(step: Step, args: list[Any], total: Tensor, count: Tensor | int, u: float) -> Tensor | int:

@@ -281,3 +281,32 @@ def test_alibi_may_count_positions_from_the_first():
 def test_an_angle_that_is_an_activation_may_be_rounded_to_16_bits():
     x = A.astype(ml_dtypes.bfloat16)
     assert verdict(np.sin(x * x.dtype.type(3)), lambda x: np.sin(x * 3), (x.astype(np.float32),)).fault is False
+
+
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+def test_given_angles_of_many_turns_may_not_be_rounded_to_16_bits(half):
+    def rotate(x, angles):
+        return x * np.cos(angles[:, ::-1]).astype(x.dtype) + x[:, ::-1] * np.sin(angles).astype(x.dtype)
+
+    rng = np.random.default_rng(0)
+    x, angles = rng.standard_normal((32, 64)).astype(half), rng.uniform(0, 500, (32, 64)).astype(np.float32)
+    assert verdict(rotate(x, angles), rotate, (x, angles)).fault is False
+    assert verdict(rotate(x, angles.astype(half).astype(np.float32)), rotate, (x, angles)).fault is True
+    small = angles / 200
+    assert verdict(rotate(x, small.astype(half).astype(np.float32)), rotate, (x, small)).fault is False
+
+
+@pytest.mark.parametrize("rows", [1, 200])
+@pytest.mark.parametrize("scale", [1e-2, 1e-6, 1e-7, 1e-8])
+def test_an_accumulator_that_starts_at_the_bias_may_lose_tiny_terms(rows, scale):
+    def linear(x, w, b):
+        return x @ w + b
+
+    rng = np.random.default_rng(0)
+    x, w, b = (np.float32(rng.random(shape)) for shape in ((rows, 128), (128, 4), 4))
+    x, w, b = np.tile(x, (200 // rows, 1)), w * np.float32(scale), b + 3
+    serial = np.tile(b, (200, 1))
+    for k in range(128):
+        serial += x[:, k, None] * w[k]
+    assert verdict(serial, linear, (x, w, b)).fault is not True
+    assert verdict(serial * np.float32(1.0001), linear, (x, w, b)).fault is True

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from judging import verdict
+from judging import verdict, verdicts
 
 torch = pytest.importorskip("torch")
 
@@ -153,3 +153,18 @@ def test_an_unsorted_topk_excuses_no_other_order():
 def test_an_index_that_is_stored_as_a_float_may_be_rounded():
     x = normals(16, 2000, dtype=torch.bfloat16)
     assert verdict(x.argmax(1).to(x.dtype), lambda x: x.argmax(1).to(x.dtype), (x,)).fault is False
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_an_unsorted_topk_may_have_any_order_that_its_values_and_indices_share(axis):
+    def formula(x):
+        return x.softmax(-1).topk(4, axis, sorted=False)
+
+    def faults(*outputs):
+        return [one.fault for one in verdicts(outputs, formula, (x,)).values()]
+
+    x = normals(12, 10, 16)
+    values, indices = formula(x)
+    assert faults(values.flip(axis), indices.flip(axis)) == [False, False]
+    assert faults(values.flip(axis), indices) == faults(values, indices.roll(1, axis)) == [True, False]
+    assert faults(values.roll(1, (axis + 1) % 3), indices)[0] is True
