@@ -54,6 +54,8 @@ def _pair_children(a: _Tree, b: _Tree, path: str, other: str) -> list[tuple[str,
 
 
 def _pair_paths(mine: Root, theirs: Root) -> dict[str, str]:
+    if mine.modules == theirs.modules:
+        return {path: path for path in mine.modules}
     a, b = _Tree(mine), _Tree(theirs)
     pairs = [_tops(a, b)]
     for path, other in pairs:
