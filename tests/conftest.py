@@ -1,3 +1,4 @@
+import compileall
 import importlib.util
 import os
 import sys
@@ -29,6 +30,13 @@ except ImportError as error:
 else:
     NO_QT = ""
     pytest_plugins = ["pytestqt.plugin"]
+
+
+def pytest_configure(config):
+    """The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again."""
+    if not hasattr(config, "workerinput"):
+        for folder in ("gpu", "gui"):
+            compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -12,6 +12,7 @@ from ulpscope.gpu.formats import Array, Format, difference, quiet
 
 Fingerprint = tuple[int, int]  # of the values wherever they are, and of the values of each row
 _WORD = 2**64
+_CACHED = 1 << 14  # words that stay in the CPU's cache from one step to the next
 APART = 30  # an outlier is this many times further from the usual result than most runs are
 _BY_CHANCE = 3
 _FROM_VARYING = (Cause.LIKELY_NOT_RESET, Cause.VARIES, Cause.LIKELY_ORDER_ROUNDING, Cause.SIGNED_ZERO)
@@ -19,11 +20,13 @@ _FROM_VARYING = (Cause.LIKELY_NOT_RESET, Cause.VARIES, Cause.LIKELY_ORDER_ROUNDI
 
 def scrambled(words: Array) -> Array:
     """A bijection that spreads every bit, so that sums of different values differ but for a 2^-64 chance."""
-    words = words.astype(np.uint64)
-    for odd in (0x9E3779B97F4A7C15, 0xD1342543DE82EF95):
-        words ^= words >> 29
-        words *= odd
-    words ^= words >> 32
+    words = words.astype(np.uint64, order="C")
+    for start in range(0, words.size, _CACHED):
+        part = words.reshape(-1)[start : start + _CACHED]
+        for odd in (0x9E3779B97F4A7C15, 0xD1342543DE82EF95):
+            part ^= part >> 29
+            part *= odd
+        part ^= part >> 32
     return words
 
 
@@ -70,13 +73,12 @@ class RunComparison:
             self._rounding = typical_size(self._usual) * self._format.unit_roundoff * self._format.is_float
         while self._usual is not None and self._first:
             run = self._first.pop(0)
-            differs = ~same(run, self._usual)
-            sizes = np.abs(difference(run, self._usual))
-            if np.isnan(furthest := float(sizes.max(initial=0))):
-                furthest = float((sizes := sizes[differs]).max(initial=0))
+            differing = np.flatnonzero(~same(run, self._usual))
+            sizes = np.abs(difference(run[differing], self._usual[differing]))
+            furthest = float(sizes.max(initial=0))
             self.distances.append(np.inf if np.isnan(furthest) else furthest)
             far = ~(sizes <= APART * self._rounding)
-            self._differing.append(np.array([np.count_nonzero(far), np.count_nonzero(differs)]))
+            self._differing.append(np.array([np.count_nonzero(far), len(differing)]))
 
     def take_in(self, piece: "RunComparison") -> None:
         """Add what was found in another piece of the same runs."""
