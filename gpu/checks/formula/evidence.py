@@ -13,7 +13,7 @@ from ulpscope.gpu.checks.formula.allowance import CLEAR, Allowance, Model, flat
 from ulpscope.gpu.checks.formula.arrays import Tensor, dot
 from ulpscope.gpu.checks.formula.program import EXACT, Kind
 from ulpscope.gpu.checks.formula.replay.arithmetic import FLOAT32, FP8_REGISTER, Arithmetic, input_formats, narrowest
-from ulpscope.gpu.checks.formula.replay.evaluate import Exact
+from ulpscope.gpu.checks.formula.replay.evaluate import UNEDITED, Edit, Exact
 from ulpscope.gpu.checks.formula.replay.literal import (
     MATRIX_PRODUCTS,
     Literal,
@@ -45,8 +45,8 @@ class Evidence:
         """The formula's result in its own dtypes."""
         return arrays.beside(flat(self.program.native[self.name]), self.actual)
 
-    def _run(self, method: Exact) -> Work[Tensor]:
-        return flat((yield from self.model.evaluator.run(method, _COMPARING))[self.name])
+    def _run(self, method: Exact, edit: Edit = UNEDITED) -> Work[Tensor]:
+        return flat((yield from self.model.evaluator.run(method, _COMPARING, edit))[self.name])
 
     def correlation(self, other: Tensor, allowance: Allowance) -> float:
         """Of the output's error with that of another result; 0 unless they are of a size and chance is ruled out."""
@@ -106,6 +106,15 @@ class Evidence:
             return False
         return norm(left) <= 0.3 * norm(error) and usual.excess(usual.truth + self.actual - rounded, among) <= CLEAR
 
+    def same_operands(self, arithmetic: Arithmetic, usual: Allowance) -> Work[bool]:
+        """Whether rounding the operands as it does gives the output's very errors, which need not look like noise."""
+        inputs = [leaf for leaf in self.program.leaves if arrays.is_real(leaf.dtype)]
+        ties_away = Edit(changes=dict.fromkeys(inputs, lambda values: values * (1 + 2.0**-40)))  # as cvt.rna has them
+        for edit in (UNEDITED, ties_away):
+            if self._equals((yield from self._run(Literal(arithmetic, self.model.memo.output), edit)), usual):
+                return True
+        return False
+
     def same_accumulator(self, accumulator: Format, tight: Arithmetic, usual: Allowance) -> Work[bool]:
         """Whether a known way of adding in this format gives the output's very errors."""
         output, inputs = self.model.memo.output, input_formats(self.program)
@@ -136,6 +145,20 @@ class Evidence:
 
         given = [data for leaf, data in self.program.leaves.items() if arrays.is_real(leaf.dtype)]
         return bool(large := [data for data in given if arrays.size_of(data) >= 64]) and all(map(is_regular, large))
+
+    def has_repeated_rows(self) -> bool:
+        """Whether the largest inputs are a few rows or columns over and over. Masks and padding do not count."""
+
+        def repeats(data: Tensor) -> bool:
+            matrix = data.reshape(-1, data.shape[-1])
+            for lines in (arrays.on_host(it[:_SAMPLE, :: it.shape[1] // 16 | 1]) for it in (matrix, matrix.T)):
+                if (lines == 0).mean() < 0.25 and len(np.unique(lines, axis=0)) <= len(lines) / 4 <= lines.size / 8:
+                    return True
+            return False
+
+        given = [data for leaf, data in self.program.leaves.items() if arrays.is_real(leaf.dtype) and leaf.name]
+        most = max(map(arrays.size_of, given), default=0)
+        return most > 0 and all(data.ndim > 1 and repeats(data) for data in given if arrays.size_of(data) == most)
 
     def errs_as_its_large_elements(self, allowance: Allowance) -> bool:
         """Whether the output would pass if no element had to be more accurate than the typical one."""

@@ -20,6 +20,7 @@ from ulpscope.gpu.checks.formula.replay.arithmetic import (
     FLOAT32,
     FLOAT64,
     FP8_REGISTER,
+    TF32,
     TWO_BFLOAT16,
     Arithmetic,
 )
@@ -97,6 +98,9 @@ class Ladder:
             return (yield from self.cleared(replace(self.loose, correlated=True)))
         if not is_usual and (proved := (yield from self._proved(loose))):
             return proved
+        # Equal rows round alike, so many elements are no more evidence than one.
+        if not fitting and loose.ratios(self.actual).largest < FAULT and self._may_repeat():
+            return (yield from self._decided(None, self.loose, wording.repeated_rows(self.size)))
         search = Search(self.model, self.name, self.actual, tight, loose)
         found = yield from self._causes(search, declared)
         decision = yield from self._weigh(found, fitting, modest, declared[-1] if declared else self.loose)
@@ -108,6 +112,9 @@ class Ladder:
     @property
     def _is_wide(self) -> bool:
         return self.fmt.is_float and self.fmt.bits >= 32
+
+    def _may_repeat(self) -> bool:
+        return self.fmt.is_float and self.evidence.has_repeated_rows()
 
     def _may_drift(self, loose: Allowance) -> bool:
         """Whether the error is no more than a long sum gathers, if all its adds round the same way."""
@@ -122,12 +129,17 @@ class Ladder:
 
     def _proved(self, loose: Allowance) -> Work[Decision | None]:
         """Arithmetic that was not declared, but whose very errors the output has."""
-        if arithmetics.may_use_tf32(self.program, self.loose) and "tf32" not in self.declared:
+        may_use_tf32 = arithmetics.may_use_tf32(self.program, self.loose)
+        if may_use_tf32 and "tf32" in self.declared and (exactly := (yield from self._very_tf32())):
+            return (yield from self.cleared(exactly))
+        if may_use_tf32 and "tf32" not in self.declared:
             best, chosen = 0.0, self.loose
             for tf32 in arithmetics.declared(self.loose, ["tf32"]):
                 found = yield from self.evidence.shares_rounding(tf32, loose)
                 if found > best and (yield from self._fits(tf32)):
                     best, chosen = found, tf32
+            if not best and (exactly := (yield from self._very_tf32())):
+                best, chosen = 1.0, exactly
             if best and self.size > 1 and self.actual.min() == self.actual.max():  # one number proves little
                 return (yield from self._decided(None, chosen, wording.suspected(chosen, self.loose, self.size)))
             if best:
@@ -145,6 +157,14 @@ class Ladder:
                 yield from self.evidence.same_accumulator(narrow.accumulator, self.tight, loose)
             ):
                 return (yield from self._decided(False, narrow, wording.reduced(narrow, self.size, "shown")))
+        return None
+
+    def _very_tf32(self) -> Work[Arithmetic | None]:
+        """Inputs such as arange lose the same bits all along a row, which can be more than the replays' noise."""
+        for tf32 in arithmetics.declared(self.loose, ["tf32"]) if self.evidence.has_regular_inputs() else ():
+            rest = yield from self.allowance(replace(self.loose, tensor_cores=True))
+            if (yield from self.evidence.same_operands(tf32, rest)):
+                return tf32
         return None
 
     def _causes(self, search: Search, declared: list[Arithmetic]) -> Work[list[Cause]]:
@@ -265,8 +285,11 @@ class Ladder:
                 return (yield from self._decided(None, three_passes, wording.three_passes(self.size)))
         correlated = replace(self.loose, correlated=True)
         is_small = self._is_wide and relative < _GROSS / 10
-        if is_small and evidence.has_regular_inputs() and (yield from self._fits(correlated)):
-            return (yield from self._decided(None, correlated, wording.regular_inputs(self.size)))
+        may_use_tf32 = arithmetics.may_use_tf32(self.program, self.loose) and not (cause and cause.edit)
+        alike = [correlated, *[replace(correlated, operands=TF32, tensor_cores=True)] * may_use_tf32]
+        for arithmetic in alike if is_small and evidence.has_regular_inputs() else ():
+            if (yield from self._fits(arithmetic)):
+                return (yield from self._decided(None, arithmetic, wording.regular_inputs(self.size)))
         for suspect, least in self._suspects(cause):
             narrow = suspect.accumulator
             if narrow and relative < 0.1 * narrow.unit_roundoff:

@@ -111,6 +111,10 @@ class Step:
         return any(value.storage.ragged for value in (*self.operands, *self.results))
 
     @property
+    def is_window(self) -> bool:
+        return self.name in _WINDOWS
+
+    @property
     def is_float(self) -> bool:
         return any(is_inexact(value.dtype) for value in self.results)
 
@@ -155,7 +159,7 @@ class Program:
     @property
     def convolves(self) -> bool:
         """A matrix product of padded or overlapping windows counts too."""
-        return any(step.name in _WINDOWS for step in self.steps)
+        return any(step.is_window for step in self.steps)
 
     @property
     def longest_recurrence(self) -> int:

@@ -117,6 +117,11 @@ def regular_inputs(size: int) -> Diagnosis:
     return Diagnosis("unexplained", "consistent", size, seen, "Try random normal inputs.")
 
 
+def repeated_rows(size: int) -> Diagnosis:
+    seen = "the rows of these inputs repeat, and so do their roundings, but a small bug would look the same"
+    return Diagnosis("unexplained", "consistent", size, seen, "Try random normal inputs.")
+
+
 def long_loop(size: int) -> Diagnosis:
     seen = "it errs as another form of its loop can, such as a scan in log space, but a small bug would look the same"
     return Diagnosis("unexplained", "consistent", size, seen, "Write the formula as the kernel does, or try float64.")

@@ -47,6 +47,12 @@ def _is_exact(step: Step) -> bool:
     return any(isinstance(arg, Constant) and abs(math.frexp(arg.value)[0]) == 0.5 for arg in numbers)
 
 
+def _subtracts_from_itself(step: Step) -> bool:
+    """Two views of one input, as in the distances between all pairs."""
+    storages = {getattr(arg, "storage", None) for arg in step.args}
+    return step.name in ("sub", "subtract") and len(storages) == 1 and step.exact_operands and not step.kwargs
+
+
 def _is_square(step: Step) -> bool:
     if step.name in ("mul", "multiply"):
         return step.args[0] is step.args[1]
@@ -121,6 +127,8 @@ class Noise(Exact):
             results = [self._sum(step, given, kwargs, all(a is b for a, b in zip(given, args, strict=True)))]
         else:
             results = [self._result(step, given, arrays.widen(one)) for one in super().compute(step, given, kwargs)]
+        if _subtracts_from_itself(step):  # however an element is rounded or scaled, it is equal to itself
+            results[0] = arrays.module_of(results[0]).where(args[0] == args[1], results[0] * 0, results[0])
         results[0] = self._as_flash_attention(step, args, results[0])
         if arrays.is_real(step.results[0].dtype):
             results[0] = self._in_one_pass(step, args, results[0])

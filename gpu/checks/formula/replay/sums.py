@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.arrays import Random, Tensor
 from ulpscope.gpu.checks.formula.program import Kind, Step, mapped
-from ulpscope.gpu.checks.formula.replay.arithmetic import FP8_REGISTER, Arithmetic
+from ulpscope.gpu.checks.formula.replay.arithmetic import FP8_REGISTER, TF32, Arithmetic
 from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 from ulpscope.gpu.formats import Array, Format
 
@@ -74,6 +74,12 @@ def serial_sum(step: Step, args: list[Any], exact: Tensor, fmt: Format, lanes: i
     return None if total is None else arrays.beside(total.astype(np.float64).reshape(exact.shape), exact)
 
 
+def _is_whole(values: Any) -> bool:
+    if not (arrays.is_array(values) and arrays.is_real(arrays.dtype_of(values))):
+        return False
+    return all(bool((part == part.round()).all()) for part in (values[(slice(4),) * values.ndim], values))
+
+
 @dataclass(frozen=True, eq=False)
 class Sizes:
     """Of the terms of each element."""
@@ -81,6 +87,7 @@ class Sizes:
     count: Tensor | int
     squares: Tensor  # their sum of squares
     partial: Tensor  # the mean square of the partial sums on the way to the total
+    whole: bool  # the terms are whole numbers that are given, and the total is not scaled, so they need not be
 
     @classmethod
     def of(cls, step: Step, args: list[Any], kwargs: dict[str, Any], total: Tensor) -> Sizes:
@@ -106,7 +113,9 @@ class Sizes:
                 some = [*args[:position], xp.where(arrays.beside(kept, terms), terms, 0), *args[position + 1 :]]
                 part = abs(arrays.finite_or_zero(Exact().compute(step, some, kwargs)[0]))
                 partial = xp.maximum(partial, part * part / 3)
-        return cls(count, squares, partial)
+        given = [arg for position, arg in enumerate(args) if position in step.rule.summed]
+        is_plain = step.last and step.exact_operands and not step.is_window and arrays.size_of(total) > 0
+        return cls(count, squares, partial, is_plain and all(map(_is_whole, given)))
 
 
 @dataclass(eq=False)
@@ -194,6 +203,8 @@ def sum_noise(step: Step, args: list[Any], total: Tensor, arithmetic: Arithmetic
     sizes, output = memo.sizes[step], memo.output
     is_shared = arrays.size_of(total) < memo.output_size  # by many elements, as a softmax's denominator is
     k, partial, u = sizes.count, sizes.partial, arithmetic.working.unit_roundoff
+    if sizes.whole and not arithmetic.transforms and float((k * sizes.squares).max()) <= (0.5 / u) ** 2:
+        arithmetic, u = replace(arithmetic, tensor_cores=False, loose=False), 0.0  # no add rounds, in any order
     is_product, is_real = step.rule.kind is Kind.PRODUCT, arrays.is_real(step.results[0].dtype)
     variance = (_roundings(step, args, total, k, u) + 1) * u * u / 4 * partial
     loss: Tensor | float = 0.0
@@ -211,6 +222,9 @@ def sum_noise(step: Step, args: list[Any], total: Tensor, arithmetic: Arithmetic
     if arithmetic.correlated and is_real:
         variance += (k * u / 6) ** 2 * partial
         drift = arrays.finite_or_zero(total) * (k * u / 6)
+        if is_product and arithmetic.operands is TF32:
+            variance += (TF32.unit_roundoff / 4) ** 2 * k * sizes.squares
+            drift = drift + arrays.finite_or_zero(total) * (TF32.unit_roundoff / 4)
     narrow = arithmetic.accumulator
     if narrow is FP8_REGISTER and is_product:  # every product is cut toward zero, at the accumulator's last bit
         variance += k * narrow.unit_roundoff**2 * partial

@@ -310,3 +310,39 @@ def test_an_accumulator_that_starts_at_the_bias_may_lose_tiny_terms(rows, scale)
         serial += x[:, k, None] * w[k]
     assert verdict(serial, linear, (x, w, b)).fault is not True
     assert verdict(serial * np.float32(1.0001), linear, (x, w, b)).fault is True
+
+
+@pytest.mark.parametrize("nudge", [0, 4096])  # cut, and rounded with ties away from zero
+@pytest.mark.parametrize("values", [np.arange(4096), np.linspace(-1, 1, 4096)])
+def test_tf32_is_known_by_its_bits_on_evenly_spaced_inputs(values, nudge):
+    a = np.float32(values).reshape(64, 64)
+    short = ((a.view(np.int32) + nudge) & -8192).view(np.float32)
+    found = verdict(short @ short, lambda a, b: a @ b, (a, a.copy()))
+    assert (found.fault, found.findings[0].kind) == (False, "reduced-precision")
+    assert verdict(short @ short, lambda a, b: a @ b, (a, a.copy()), ["tf32"]).declared_or_usual
+    assert verdict(short[:, :-1] @ short[:-1], lambda a, b: a @ b, (a, a.copy())).fault is True
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rows_that_repeat_count_as_one(seed):
+    row, x = np.random.default_rng(seed).standard_normal((2, 2048)).astype(ml_dtypes.bfloat16)
+    a = np.tile(row, (64, 1))
+    output = (a * x).astype(np.float32).sum(1).astype(x.dtype)
+    assert verdict(output, lambda a, x: a @ x, (a, x)).fault is not True
+    assert verdict(output + x.dtype.type(16), lambda a, x: a @ x, (a, x)).fault is True
+
+
+def test_a_bodys_distance_from_itself_hides_no_fault():
+    def force(x):
+        r = x[None] - x[:, None]
+        return (r / np.sqrt((r * r).sum(-1, keepdims=True) + np.float32(1e-9)) ** 3).sum(1)
+
+    x = np.random.default_rng(0).standard_normal((64, 3), np.float32)
+    assert [verdict(force(x) * np.float32(factor), force, (x,)).fault for factor in (1, 1.01)] == [False, True]
+
+
+def test_a_sum_of_whole_numbers_may_not_round_until_it_outgrows_the_format():
+    x = np.ones(1 << 18, np.float32)
+    assert verdict(x[1:].sum(), lambda x: x.sum(), (x,)).fault is True
+    assert verdict(np.cumsum(x * 129)[-1], lambda x: x.sum(), (x * 129,)).fault is not True
+    assert verdict(np.cumsum(x[3:] / np.float32(len(x) - 3))[-1], lambda x: x.mean(), (x[3:],)).fault is not True
