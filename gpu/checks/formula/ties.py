@@ -132,7 +132,21 @@ def _rows_with_ties(ladder: Ladder, usual: Allowance) -> Work[int]:
         tied = tied | usual.outside((yield from _with_ties_broken(ladder, seed)))
     tied_rows, wrong_rows = (_by_row(ladder, it).any(1) for it in (tied, wrong))
     by_rows = not (wrong_rows & ~tied_rows).any() and 2 * int(tied_rows.sum()) <= len(tied_rows)
-    return int(wrong_rows.sum()) if by_rows or not (wrong & ~tied).any() else 0
+    is_explained = by_rows or not (wrong & ~tied).any() or _is_renormalised(ladder, usual, tied)
+    return int(wrong_rows.sum()) if is_explained else 0
+
+
+def _is_renormalised(ladder: Ladder, usual: Allowance, tied: Tensor) -> bool:
+    """Whether each row keeps other tied elements than the formula does, and is scaled to the same total again."""
+    xp, flats = arrays.module_of(tied), (ladder.actual, usual.truth, tied)
+    mine, theirs, tied = (_by_row(ladder, it) for it in flats)
+    moved = (mine == 0) != (theirs == 0)
+    added = xp.where(moved & (theirs == 0), mine, 0.0).sum(1)
+    total, dropped = theirs.sum(1), xp.where(moved, theirs, 0.0).sum(1)
+    rest = xp.where(moved, mine, theirs * ((total - added) / (total - dropped))[:, None]).reshape(-1)
+    if not moved.any() or (moved & ~tied).any() or not xp.isfinite(rest).all():
+        return False
+    return bool((abs(ladder.actual - rest) <= usual.sigma * (CLEAR * usual.limits.largest)).all())
 
 
 def _changes_the_total(ladder: Ladder, usual: Allowance) -> Work[bool]:

@@ -168,3 +168,15 @@ def test_an_unsorted_topk_may_have_any_order_that_its_values_and_indices_share(a
     assert faults(values.flip(axis), indices.flip(axis)) == [False, False]
     assert faults(values.flip(axis), indices) == faults(values, indices.roll(1, axis)) == [True, False]
     assert faults(values.roll(1, (axis + 1) % 3), indices)[0] is True
+
+
+def test_a_filter_may_keep_every_tie_in_every_row_before_it_renormalises():
+    def formula(x):
+        return torch.full_like(x, -torch.inf).scatter(1, *x.topk(8)[::-1]).softmax(1)
+
+    x = (normals(6, 300) * 2).round() / 2
+    x[:, :12] = torch.tensor([7, 6, 6, 6, 5, 5, 4, 4, 4, 4, 4, 4])
+    kept = x.masked_fill(x < 4, -torch.inf).softmax(1)
+    assert verdict(kept, formula, (x,)).fault is None
+    assert verdict(kept * 1.01, formula, (x,)).fault is True
+    assert verdict(x.masked_fill(x < 2, -torch.inf).softmax(1), formula, (x,)).fault is True
