@@ -71,7 +71,8 @@ void scatter_terms(Scatter job, Sums sums, i64 loops) {
             const int row = (staged ? int(sums.rows) + 1 : pieces.row) + piece;
             const i64 amount = pieces.amount[piece];
             if (!amount) continue;
-            const unsigned slot = min((cell + cell / HASHES * 1597 + row * row_step) % HASHES, SLOTS - 1);
+            const unsigned hash = (cell + cell / HASHES * 1597 + row * row_step) % HASHES;
+            const unsigned slot = hash < SLOTS ? hash : HASHES / 6;  // not a neighbour's, which may be as busy
             const unsigned key = 1 + (cell << ROW_BITS | row);
             unsigned owner = *static_cast<volatile unsigned*>(owners + slot);
             if (!owner) owner = atomicCAS(owners + slot, 0, key);
