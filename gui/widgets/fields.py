@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -130,6 +131,9 @@ class ChangingForm(QFormLayout):
         fields: dict[str, Entry | Options] = {}
         while self.rowCount():
             self.takeRow(0)
+        for old in self._titles:  # what the user is in the middle of must not go to another row
+            old.setModified(False) if isinstance(old, Entry) else old.hidePopup()
+            old.clearFocus()
         for name, (title, help_text, choices, suffixes) in rows.items():
             kind = Entry if choices is None else Options
             if not (field := next((it for it in self._titles if type(it) is kind and it not in fields.values()), None)):
@@ -140,10 +144,10 @@ class ChangingForm(QFormLayout):
             fields[name] = explained(field, title, help_text)
             add_row(self, field, self._titles[field])
         for field, its_label in self._titles.items():
-            if isinstance(field, Entry):
-                field.setModified(False)  # or what was being typed would pass for an edit of its new row
             for widget in (its_label, field):
                 widget.setVisible(field in fields.values())
+        for before, after in pairwise(fields.values()):
+            QWidget.setTabOrder(before, after)
         return fields
 
 

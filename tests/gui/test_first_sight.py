@@ -12,6 +12,7 @@ from ulpscope.gpu.workloads import workloads
 from ulpscope.gui import examples
 from ulpscope.gui.panels.gallery import Tile
 from ulpscope.gui.panels.source import core_lines
+from ulpscope.gui.sidebar.input_parameters import InputParameters
 from ulpscope.gui.widgets.basic import ElidedLabel
 from ulpscope.gui.widgets.captions import naming_controls
 
@@ -170,3 +171,15 @@ def test_a_parameters_row_keeps_nothing_of_the_one_before(open_window):
         wanted = {it.label for it in known.values() if it.applies(experiment.settings)}
         assert named - {"dtype", "Strategy", "Terms", "Launches", "Seed", "Runs"} == wanted
         assert controls.experiment() == experiment
+
+
+def test_typing_does_not_go_on_in_a_row_that_another_parameter_has_taken(qtbot, themed):
+    qtbot.addWidget(panel := InputParameters())
+    panel.show_values({"n": 64})
+    panel.activateWindow()
+    (entry := panel.fields["n"]).setFocus()
+    qtbot.waitUntil(entry.hasFocus)
+    qtbot.keyClicks(entry, "9")
+    panel.show_values({"causal": True, "seed": 7, "n": 64})
+    assert not any(field.hasFocus() for field in panel.fields.values())
+    assert panel.settings({}) == {}

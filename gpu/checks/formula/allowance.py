@@ -201,7 +201,7 @@ class Model:
     ) -> None:
         self.evaluator, self.truths, self.formats, self.edit = evaluator, truths, formats, edit
         widest = max(formats.values(), key=lambda fmt: fmt.precision)
-        self.memo = Memo(widest, max(arrays.size_of(truths[name]) for name in formats))
+        self.memo = Memo(widest, max(arrays.size_of(truths[name]) for name in formats), evaluator.program.convolves)
         self._known: dict[Arithmetic, dict[str, Allowance]] = {}
 
     def edited(self, name: str, edit: Edit) -> Work[Model]:

@@ -82,6 +82,11 @@ class Evidence:
                 return found
         return 0.0
 
+    def errs_about_as(self, arithmetic: Arithmetic, allowance: Allowance) -> Work[bool]:
+        """In size, as a replay does with this arithmetic's real roundings. On small whole numbers that has no error."""
+        theirs = norm(allowance.error((yield from self._run(Literal(arithmetic, self.model.memo.output)))))
+        return theirs / 4 <= norm(allowance.error(self.actual)) <= 4 * theirs
+
     def splits_operands(self, allowance: Allowance) -> Work[bool]:
         return self.correlation((yield from self._run(SplitProducts())), allowance) > 0.8
 

@@ -20,7 +20,6 @@ from ulpscope.gpu.checks.formula.replay.arithmetic import (
     FLOAT32,
     FLOAT64,
     FP8_REGISTER,
-    TF32,
     TWO_BFLOAT16,
     Arithmetic,
 )
@@ -285,10 +284,12 @@ class Ladder:
                 return (yield from self._decided(None, three_passes, wording.three_passes(self.size)))
         correlated = replace(self.loose, correlated=True)
         is_small = self._is_wide and relative < _GROSS / 10
-        may_use_tf32 = arithmetics.may_use_tf32(self.program, self.loose) and not (cause and cause.edit)
-        alike = [correlated, *[replace(correlated, operands=TF32, tensor_cores=True)] * may_use_tf32]
+        alike = [correlated]
+        if arithmetics.may_use_tf32(self.program, self.loose) and not cause:
+            alike += arithmetics.declared(correlated, ["tf32"])
         for arithmetic in alike if is_small and evidence.has_regular_inputs() else ():
-            if (yield from self._fits(arithmetic)):
+            may_be = arithmetic is correlated or (yield from evidence.errs_about_as(arithmetic, loose))
+            if may_be and (yield from self._fits(arithmetic)):
                 return (yield from self._decided(None, arithmetic, wording.regular_inputs(self.size)))
         for suspect, least in self._suspects(cause):
             narrow = suspect.accumulator

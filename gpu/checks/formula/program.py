@@ -91,7 +91,6 @@ class Step:
     whole: bool = False  # its results are whole numbers
     last: bool = False  # its result is only moved or cast on its way out
     wide: bool = False  # a kernel keeps its result in float32, although other steps' may be in 16 bits
-    wide_operands: bool = False  # likewise the inputs that it reads
     frees: list[Value] = field(default_factory=list)
 
     @property
@@ -109,10 +108,6 @@ class Step:
     @property
     def ragged(self) -> bool:
         return any(value.storage.ragged for value in (*self.operands, *self.results))
-
-    @property
-    def is_window(self) -> bool:
-        return self.name in _WINDOWS
 
     @property
     def is_float(self) -> bool:
@@ -159,7 +154,7 @@ class Program:
     @property
     def convolves(self) -> bool:
         """A matrix product of padded or overlapping windows counts too."""
-        return any(step.is_window for step in self.steps)
+        return any(step.name in _WINDOWS for step in self.steps)
 
     @property
     def longest_recurrence(self) -> int:

@@ -36,7 +36,7 @@ class Literal(Exact):
             return super().compute(step, args, kwargs)
         arithmetic = self.arithmetic
         for position, arg in enumerate(args):
-            if fmt := operand_format(step, position, arithmetic):
+            if fmt := operand_format(step, position, arg, arithmetic):
                 args[position] = arrays.round_to(arg, fmt, arithmetic.cut and step.rule.kind is Kind.PRODUCT)
         results = self._results(step, args, kwargs)
         fmt = None if step.last else arithmetic.storage_for(step)

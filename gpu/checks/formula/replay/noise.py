@@ -18,7 +18,7 @@ from ulpscope.gpu.checks.formula.replay.evaluate import Exact
 from ulpscope.gpu.checks.formula.replay.jumps import OperandRanges
 from ulpscope.gpu.checks.formula.replay.scalars import cancelled_constants
 from ulpscope.gpu.checks.formula.replay.sums import Memo, Sizes, SumNoise, accumulated, sum_noise
-from ulpscope.gpu.checks.formula.replay.widths import dequantising_steps
+from ulpscope.gpu.checks.formula.replay.widths import dequantising_steps, takes_many_turns
 from ulpscope.gpu.formats import FORMATS, Format
 
 # Functions that kernels often build from others, such as tanh from exp, which leaves an error of the size of 1.
@@ -50,7 +50,7 @@ def _is_exact(step: Step) -> bool:
 def _subtracts_from_itself(step: Step) -> bool:
     """Two views of one input, as in the distances between all pairs."""
     storages = {getattr(arg, "storage", None) for arg in step.args}
-    return step.name in ("sub", "subtract") and len(storages) == 1 and step.exact_operands and not step.kwargs
+    return step.name in ("sub", "subtract") and len(storages) == 1 and step.exact_operands
 
 
 def _is_square(step: Step) -> bool:
@@ -65,7 +65,7 @@ def cast_format(step: Step, output: Format) -> Format | None:
     return None if not fmt or (step.last and fmt.precision >= output.precision) else fmt
 
 
-def operand_format(step: Step, position: int, arithmetic: Arithmetic) -> Format | None:
+def operand_format(step: Step, position: int, arg: Any, arithmetic: Arithmetic) -> Format | None:
     """What an operand is rounded to on its way into this step, if to anything."""
     value = step.args[position]
     if not isinstance(value, Value) or not arrays.is_real(value.dtype) or step.rule.kind in (*EXACT, Kind.CAST):
@@ -75,7 +75,7 @@ def operand_format(step: Step, position: int, arithmetic: Arithmetic) -> Format 
     fmt = None if storage.rounded else arithmetic.working
     if step.rule.kind is Kind.PRODUCT and arithmetic.operands and (computed or arithmetic.loose):
         fmt = None if computed and arithmetic.operands is arithmetic.storage else arithmetic.operands
-    elif arithmetic.storage_for(step) and not (computed or step.wide_operands):
+    elif arithmetic.storage_for(step) and not (computed or takes_many_turns(step, arg)):
         fmt = arithmetic.storage
     return fmt if fmt and fmt.precision < storage.precision and fmt.bits < 64 else None
 
@@ -92,6 +92,7 @@ class Noise(Exact):
         self.ranges = OperandRanges()
         self.real_share = 0.0  # of the narrow roundings that are the real ones, whose errors can be one-sided
         self._sums: dict[Step, SumNoise] = {}
+        self._least_squares: dict[Storage, Tensor] = {}  # of the terms of each sum's elements
         self._subtracted: dict[Storage, Tensor] = {}  # the maximum in x − max, or the mean in x − mean
         self._squares: dict[Storage, Tensor] = {}  # and in the square of that
         self._exponentials: dict[Storage, Tensor] = {}  # or in its exp
@@ -128,7 +129,7 @@ class Noise(Exact):
         else:
             results = [self._result(step, given, arrays.widen(one)) for one in super().compute(step, given, kwargs)]
         if _subtracts_from_itself(step):  # however an element is rounded or scaled, it is equal to itself
-            results[0] = arrays.module_of(results[0]).where(args[0] == args[1], results[0] * 0, results[0])
+            results[0] = results[0] * (super().compute(step, args, kwargs)[0] != 0)
         results[0] = self._as_flash_attention(step, args, results[0])
         if arrays.is_real(step.results[0].dtype):
             results[0] = self._in_one_pass(step, args, results[0])
@@ -159,7 +160,7 @@ class Noise(Exact):
         A softmax's denominator may be kept as max + log(sum), and Welford's variance rounds its mean at every step.
         """
         made, first = step.results[0].storage, next((value.storage for value in step.operands), None)
-        if step.name in ("sub", "subtract") and arrays.is_array(args[1]) and args[1].shape != result.shape:
+        if step.name in ("sub", "subtract") and args[1:] and arrays.is_array(args[1]) and args[1].shape != result.shape:
             self._subtracted[made] = args[1]
             if self.arithmetic.shifted and result.ndim:
                 size = arrays.module_of(result).where(abs(result) < _MASKED, abs(result), 0.0).mean(-1)[..., None]
@@ -196,15 +197,18 @@ class Noise(Exact):
 
     def _operand(self, step: Step, position: int, args: list[Any]) -> Any:
         arg = args[position]
-        other = step.args[1 - position] if step.rule.kind is Kind.ADD and position < 2 else None
+        other = step.args[1 - position] if step.rule.kind is Kind.ADD and position < 2 <= len(args) else None
         if (
             isinstance(other, Value)
             and step.operands[other].terms > 1
             and other.shape == step.results[0].shape
             and arrays.is_array(arg)
         ):
-            arg = accumulated(arg, args[1 - position], step.operands[other].terms, self.arithmetic, self.random)
-        if fmt := operand_format(step, position, self.arithmetic):
+            squares = self._least_squares.get(other.storage, 0.0)
+            arg = accumulated(
+                arg, args[1 - position], step.operands[other].terms, squares, self.arithmetic, self.random
+            )
+        if fmt := operand_format(step, position, arg, self.arithmetic):
             if fmt.bits == 16 and arrays.size_of(arg) == 1:  # as with a constant, its rounding is known
                 return arrays.round_to(arg, fmt) if self.random.uniform(0, 1) < 0.5 else arg
             return self._round(arg, fmt, self.arithmetic.cut and step.rule.kind is Kind.PRODUCT)
@@ -224,6 +228,8 @@ class Noise(Exact):
             if step not in memo.sizes or step.ragged:
                 memo.sizes[step] = Sizes.of(step, args, kwargs, total)
             self._sums[step] = sum_noise(step, args, total, self.arithmetic, memo)
+            if arrays.size_of(total):
+                self._least_squares[step.results[0].storage] = memo.sizes[step].squares.min()
         noise = self._sums[step]
         if not arrays.is_real(arrays.dtype_of(total)):
             return total + noise.spread * self._complex_noise(total, 1)

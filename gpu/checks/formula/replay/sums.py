@@ -87,7 +87,7 @@ class Sizes:
     count: Tensor | int
     squares: Tensor  # their sum of squares
     partial: Tensor  # the mean square of the partial sums on the way to the total
-    whole: bool  # the terms are whole numbers that are given, and the total is not scaled, so they need not be
+    whole: bool  # the terms are given whole numbers, and the formula has no factor that a kernel could move into them
 
     @classmethod
     def of(cls, step: Step, args: list[Any], kwargs: dict[str, Any], total: Tensor) -> Sizes:
@@ -114,7 +114,7 @@ class Sizes:
                 part = abs(arrays.finite_or_zero(Exact().compute(step, some, kwargs)[0]))
                 partial = xp.maximum(partial, part * part / 3)
         given = [arg for position, arg in enumerate(args) if position in step.rule.summed]
-        is_plain = step.last and step.exact_operands and not step.is_window and arrays.size_of(total) > 0
+        is_plain = step.last and step.exact_operands and bool(step.rule.axes) and arrays.size_of(total) > 0
         return cls(count, squares, partial, is_plain and all(map(_is_whole, given)))
 
 
@@ -124,6 +124,7 @@ class Memo:
 
     output: Format  # the widest
     output_size: int
+    convolves: bool  # then a kernel may go through a transform, which rounds even whole numbers
     sizes: dict[Step, Sizes] = field(default_factory=dict)
     totals: dict[Step, Tensor] = field(default_factory=dict)  # of sums whose operands no replay changes
 
@@ -174,8 +175,13 @@ def _truncation(terms: Tensor | int, arithmetic: Arithmetic) -> tuple[Tensor | f
     return blocks, (3 if arithmetic.operands else 2) * blocks * arithmetic.working.unit_roundoff
 
 
-def accumulated(start: Tensor, total: Tensor, terms: int, arithmetic: Arithmetic, random: Random) -> Tensor:
-    """What becomes of a value that a sum is added to, if the kernel adds that sum's terms straight on to it."""
+def accumulated(
+    start: Tensor, total: Tensor, terms: int, squares: Tensor, arithmetic: Arithmetic, random: Random
+) -> Tensor:
+    """What becomes of a value that a sum is added to, if the kernel adds that sum's terms straight on to it.
+
+    `squares` is the least sum of the squared terms that any element has.
+    """
     narrow = arithmetic.accumulator
     u = (narrow or arithmetic.working).unit_roundoff
     loss = _truncation(terms, arithmetic)[1] if arithmetic.tensor_cores else 0.0
@@ -184,9 +190,9 @@ def accumulated(start: Tensor, total: Tensor, terms: int, arithmetic: Arithmetic
     moved = start * (noise + (1 - loss * random.uniform(0, 1)))
     if not (arithmetic.loose and arrays.is_real(arrays.dtype_of(total))):
         return moved
-    # Terms of one sign that are about as small as the last bit of `start` are lost, or all round the same way.
+    # Terms that are about as small as the last bit of `start` are lost, or all round the same way.
     reach = terms * arithmetic.working.unit_roundoff * start
-    return moved + arrays.finite_or_zero(total / (1 + 2 * (total / reach) ** 2)) * random.normal()
+    return moved + arrays.finite_or_zero(total / (1 + (total * total + terms * squares) / reach**2)) * random.normal()
 
 
 def _roundings(step: Step, args: list[Any], total: Tensor, count: Tensor | int, u: float) -> Tensor | int:
@@ -203,7 +209,7 @@ def sum_noise(step: Step, args: list[Any], total: Tensor, arithmetic: Arithmetic
     sizes, output = memo.sizes[step], memo.output
     is_shared = arrays.size_of(total) < memo.output_size  # by many elements, as a softmax's denominator is
     k, partial, u = sizes.count, sizes.partial, arithmetic.working.unit_roundoff
-    if sizes.whole and not arithmetic.transforms and float((k * sizes.squares).max()) <= (0.5 / u) ** 2:
+    if sizes.whole and not memo.convolves and float((k * sizes.squares).max()) <= (0.5 / u) ** 2:
         arithmetic, u = replace(arithmetic, tensor_cores=False, loose=False), 0.0  # no add rounds, in any order
     is_product, is_real = step.rule.kind is Kind.PRODUCT, arrays.is_real(step.results[0].dtype)
     variance = (_roundings(step, args, total, k, u) + 1) * u * u / 4 * partial

@@ -54,18 +54,14 @@ def _is_decay(step: Step) -> bool:
     return step.rule.kind is Kind.MULTIPLY and is_state and any(_SLOW_DECAY <= factor < 1 for factor in factors)
 
 
-def _has_many_turns(angles: Tensor) -> bool:
-    return bool((abs(angles) > _MANY_TURNS).any())
+def takes_many_turns(step: Step, operand: Tensor) -> bool:
+    """No correct kernel rounds such an angle to 16 bits."""
+    return step.name in ("sin", "cos") and bool((abs(operand) > _MANY_TURNS).any())
 
 
 def mark_wide_steps(program: Program) -> None:
-    """What no correct kernel keeps in 16 bits: a slow decay, and an angle from positions or of many turns."""
-    turning = [step for step in program.steps if step.name in ("sin", "cos", "polar")]
-    given = (leaf for leaf, data in program.leaves.items() if turning and _is_wide(leaf) and _has_many_turns(data))
-    large = _downstream(program, given, _moves)
-    for step in turning:
-        step.wide_operands = all(value.storage in large for value in step.operands)
-    angles = _upstream(program, turning)
+    """Those that no correct kernel does in 16 bits: a slow decay, and an angle from integer positions."""
+    angles = _upstream(program, (step for step in program.steps if step.name in ("sin", "cos", "polar")))
     angles &= _downstream(program, _integers(program), lambda step: _moves_integers(step) or not _moves(step))
     angles -= _downstream(program, (leaf for leaf in program.leaves if is_real(leaf.dtype) and not _is_wide(leaf)))
     for step in program.steps:

@@ -346,3 +346,40 @@ def test_a_sum_of_whole_numbers_may_not_round_until_it_outgrows_the_format():
     assert verdict(x[1:].sum(), lambda x: x.sum(), (x,)).fault is True
     assert verdict(np.cumsum(x * 129)[-1], lambda x: x.sum(), (x * 129,)).fault is not True
     assert verdict(np.cumsum(x[3:] / np.float32(len(x) - 3))[-1], lambda x: x.mean(), (x[3:],)).fault is not True
+
+
+def test_small_whole_numbers_leave_no_room_for_tf32():
+    a, b = np.random.default_rng(0).integers(0, 10, (2, 512, 32)).astype(np.float32)
+    assert verdict(a.T @ b + np.arange(32, dtype=np.float32)[:, None] % 3, lambda a, b: a.T @ b, (a, b)).fault is True
+
+
+def test_an_average_of_whole_numbers_may_scale_each_term():
+    torch = pytest.importorskip("torch")
+    x = torch.randint(0, 256, (4, 40, 40), generator=torch.Generator().manual_seed(0)).float()
+    output = sum(x[:, row::5, column::5] * (1 / 25) for row in range(5) for column in range(5))
+    assert verdict(output, lambda x: torch.nn.functional.avg_pool2d(x, 5), (x,)).fault is False
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda v: np.subtract.outer(v[:20], v[20:]) ** 2,
+        lambda v: abs(np.subtract.outer(v, v)).sum(1),
+        lambda v: np.subtract.reduce(v.reshape(5, 10)),
+    ],
+)
+def test_other_ways_to_subtract_an_input_from_itself(formula):
+    v = np.random.default_rng(0).standard_normal(50, np.float32)
+    assert [verdict(formula(v) * np.float32(by), formula, (v,)).fault for by in (1, 1.1)] == [False, True]
+
+
+def test_a_small_angle_beside_large_values_may_be_rounded():
+    boxes = np.float32(np.random.default_rng(0).uniform(-1, 1, (500, 3)) * [200, 200, 3])
+    assert verdict(np.sin(np.float16(boxes[:, 2])), lambda boxes: np.sin(boxes[:, 2]), (boxes,)).fault is False
+
+
+def test_terms_that_cancel_are_not_taken_for_tiny_ones():
+    rng = np.random.default_rng(0)
+    a, b = np.float32(rng.standard_normal((2, 16384, 8)) * 1.5e-3)
+    w = np.float32(rng.random((8, 8)) + 1)
+    assert verdict(w, lambda w, a, b: w + a.T @ b, (w, a, b)).fault is True
