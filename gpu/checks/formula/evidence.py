@@ -83,9 +83,18 @@ class Evidence:
         return 0.0
 
     def errs_about_as(self, arithmetic: Arithmetic, allowance: Allowance) -> Work[bool]:
-        """In size, as a replay does with this arithmetic's real roundings. On small whole numbers that has no error."""
-        theirs = norm(allowance.error((yield from self._run(Literal(arithmetic, self.model.memo.output)))))
-        return theirs / 4 <= norm(allowance.error(self.actual)) <= 4 * theirs
+        """Whether a replay with this arithmetic's real roundings has much of the error, if only as a factor."""
+        mine = allowance.error(self.actual)
+        for edit in self._tie_rules():
+            theirs = allowance.error((yield from self._run(Literal(arithmetic, self.model.memo.output), edit)))
+            if norm(mine - theirs) <= 0.6 * norm(mine):
+                return True
+        return False
+
+    def _tie_rules(self) -> tuple[Edit, Edit]:
+        """An input that lies halfway goes to the even neighbour, or away from zero as with cvt.rna."""
+        inputs = [leaf for leaf in self.program.leaves if arrays.is_real(leaf.dtype)]
+        return UNEDITED, Edit(changes=dict.fromkeys(inputs, lambda values: values * (1 + 2.0**-40)))
 
     def splits_operands(self, allowance: Allowance) -> Work[bool]:
         return self.correlation((yield from self._run(SplitProducts())), allowance) > 0.8
@@ -113,9 +122,7 @@ class Evidence:
 
     def same_operands(self, arithmetic: Arithmetic, usual: Allowance) -> Work[bool]:
         """Whether rounding the operands as it does gives the output's very errors, which need not look like noise."""
-        inputs = [leaf for leaf in self.program.leaves if arrays.is_real(leaf.dtype)]
-        ties_away = Edit(changes=dict.fromkeys(inputs, lambda values: values * (1 + 2.0**-40)))  # as cvt.rna has them
-        for edit in (UNEDITED, ties_away):
+        for edit in self._tie_rules():
             if self._equals((yield from self._run(Literal(arithmetic, self.model.memo.output), edit)), usual):
                 return True
         return False

@@ -383,3 +383,17 @@ def test_terms_that_cancel_are_not_taken_for_tiny_ones():
     a, b = np.float32(rng.standard_normal((2, 16384, 8)) * 1.5e-3)
     w = np.float32(rng.random((8, 8)) + 1)
     assert verdict(w, lambda w, a, b: w + a.T @ b, (w, a, b)).fault is True
+
+
+def test_tf32_attention_on_evenly_spaced_inputs_is_no_bug():
+    def short(x):
+        return ((np.ascontiguousarray(x).view(np.int32) + 4096) & -8192).view(np.float32)
+
+    def attend(q, k, v, operand=lambda x: x):
+        scores = operand(q) @ operand(k.T) * np.float32(0.125)
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        return operand(weights) @ operand(v) / weights.sum(-1, keepdims=True)
+
+    q, k, v = np.tile(np.float32(np.arange(4096, 8192) / 8192).reshape(64, 64), (3, 1, 1))
+    assert verdict(attend(q, k, v, short), attend, (q, k, v)).fault is not True
+    assert verdict(attend(q, k, v, short) * np.float32(1.01), attend, (q, k, v)).fault is True
