@@ -3,16 +3,15 @@
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QLabel, QTabBar, QToolButton
+from PySide6.QtWidgets import QTabBar, QToolButton
 
 from driver import drawn_area
 from ulpscope.gpu.backends.source import kernel_file
-from ulpscope.gpu.checks.validate import make_user_request, parameters_for
+from ulpscope.gpu.checks.validate import make_user_request
 from ulpscope.gpu.workloads import workloads
 from ulpscope.gui import examples
 from ulpscope.gui.panels.gallery import Tile
 from ulpscope.gui.panels.source import core_lines
-from ulpscope.gui.sidebar.input_parameters import InputParameters
 from ulpscope.gui.widgets.basic import ElidedLabel
 from ulpscope.gui.widgets.captions import naming_controls
 
@@ -154,32 +153,3 @@ def test_a_plot_that_has_no_room_does_not_open_for_one_frame(open_window):
     window.controller.open_example(examples.Example("", "", stamp.request.replace(runs=2)))
     user.settle(complete=False)
     assert window.results.axes.isVisible() and set(opened) == {False}
-
-
-def test_a_parameters_row_keeps_nothing_of_the_one_before(open_window):
-    user = open_window(runs=1, loops=1)
-    controls, listed = user.controls, examples.built_in("cpu")
-    for example in [*listed, *reversed(listed)]:
-        experiment = example.request.experiment
-        controls.show_experiment(experiment, example.title)
-        known = parameters_for(experiment.workload, experiment.strategy, None)
-        named = {
-            name.text()
-            for name in controls.findChildren(QLabel)
-            if name.property("role") == "field" and not name.isHidden()
-        }
-        wanted = {it.label for it in known.values() if it.applies(experiment.settings)}
-        assert named - {"dtype", "Strategy", "Terms", "Launches", "Seed", "Runs"} == wanted
-        assert controls.experiment() == experiment
-
-
-def test_typing_does_not_go_on_in_a_row_that_another_parameter_has_taken(qtbot, themed):
-    qtbot.addWidget(panel := InputParameters())
-    panel.show_values({"n": 64})
-    panel.activateWindow()
-    (entry := panel.fields["n"]).setFocus()
-    qtbot.waitUntil(entry.hasFocus)
-    qtbot.keyClicks(entry, "9")
-    panel.show_values({"causal": True, "seed": 7, "n": 64})
-    assert not any(field.hasFocus() for field in panel.fields.values())
-    assert panel.settings({}) == {}

@@ -219,8 +219,8 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     # The processes that ulpscope starts itself.
     engine = commands.add_parser("engine")
-    for flag in ("--link", "--gpu"):
-        engine.add_argument(flag, action="store_true")
+    engine.add_argument("--link", action="store_true")
+    engine.add_argument("--gpu", action="store_true")  # main.py acts on it before this module is imported
     commands.add_parser("outline")
     commands.add_parser("kernel").add_argument("--once")
     return parser, list(commands.choices)

@@ -82,19 +82,17 @@ class Evidence:
                 return found
         return 0.0
 
+    def _with_either_tie_rule(self, arithmetic: Arithmetic) -> Work[tuple[Tensor, Tensor]]:
+        """Real roundings, where an input that lies halfway goes to even, and away from zero as in cvt.rna."""
+        inputs = [leaf for leaf in self.program.leaves if arrays.is_real(leaf.dtype)]
+        away = Edit(changes=dict.fromkeys(inputs, lambda values: values * (1 + 2.0**-40)))
+        method = Literal(arithmetic, self.model.memo.output)
+        return (yield from self._run(method)), (yield from self._run(method, away))
+
     def errs_about_as(self, arithmetic: Arithmetic, allowance: Allowance) -> Work[bool]:
         """Whether a replay with this arithmetic's real roundings has much of the error, if only as a factor."""
-        mine = allowance.error(self.actual)
-        for edit in self._tie_rules():
-            theirs = allowance.error((yield from self._run(Literal(arithmetic, self.model.memo.output), edit)))
-            if norm(mine - theirs) <= 0.6 * norm(mine):
-                return True
-        return False
-
-    def _tie_rules(self) -> tuple[Edit, Edit]:
-        """An input that lies halfway goes to the even neighbour, or away from zero as with cvt.rna."""
-        inputs = [leaf for leaf in self.program.leaves if arrays.is_real(leaf.dtype)]
-        return UNEDITED, Edit(changes=dict.fromkeys(inputs, lambda values: values * (1 + 2.0**-40)))
+        mine, replays = allowance.error(self.actual), (yield from self._with_either_tie_rule(arithmetic))
+        return any(norm(mine - allowance.error(replay)) <= 0.6 * norm(mine) for replay in replays)
 
     def splits_operands(self, allowance: Allowance) -> Work[bool]:
         return self.correlation((yield from self._run(SplitProducts())), allowance) > 0.8
@@ -122,10 +120,8 @@ class Evidence:
 
     def same_operands(self, arithmetic: Arithmetic, usual: Allowance) -> Work[bool]:
         """Whether rounding the operands as it does gives the output's very errors, which need not look like noise."""
-        for edit in self._tie_rules():
-            if self._equals((yield from self._run(Literal(arithmetic, self.model.memo.output), edit)), usual):
-                return True
-        return False
+        replays = yield from self._with_either_tie_rule(arithmetic)
+        return any(self._equals(replay, usual) for replay in replays)
 
     def same_accumulator(self, accumulator: Format, tight: Arithmetic, usual: Allowance) -> Work[bool]:
         """Whether a known way of adding in this format gives the output's very errors."""

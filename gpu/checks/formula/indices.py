@@ -142,14 +142,14 @@ def wrong_indices(model: Model, name: str, step: Step, actual: Tensor, arithmeti
     return arrays.beside(found, actual)
 
 
-def away_from_their_indices(model: Model, name: str, actual: Mapping[str, Tensor], usual: Allowance) -> Tensor | None:
-    """Where a value of an unsorted topk is not the one that its index points at. None for any other output."""
+def away_from_their_indices(model: Model, name: str, actual: Mapping[str, Tensor], usual: Allowance) -> int:
+    """How many values of an unsorted topk are not those that their indices point at. 0 for any other output."""
     program = model.evaluator.program
     step, result = source_of(program, name) or (None, None)
     if not (step and step.name == "topk" and is_unordered(step) and result is step.results[0]):
-        return None
+        return 0
     if not (partner := next((it for it in actual if source_of(program, it) == (step, step.results[1])), None)):
-        return None
+        return 0
     flats = actual[partner], flat(model.truths[partner]), actual[name], usual.truth, usual.bound()
     mine, theirs, values, truth, bound = (rows_of(step, arrays.on_host(it)) for it in flats)
     offsets = np.arange(len(mine))[:, None] * math.prod(step.args[0].shape)  # so that all rows are searched at once
@@ -157,6 +157,4 @@ def away_from_their_indices(model: Model, name: str, actual: Mapping[str, Tensor
     order = np.argsort(keys)
     at = order[np.searchsorted(keys, wanted, sorter=order).clip(None, len(keys) - 1)]
     far = abs(values.ravel() - truth.ravel()[at]) > FAULT / CLEAR * bound.ravel()[at]
-    found = np.empty(far.size, bool)
-    found[rows_of(step, np.arange(far.size)).ravel()] = far & (keys[at] == wanted) & np.isfinite(values.ravel())
-    return arrays.beside(found, actual[name])
+    return int((far & (keys[at] == wanted) & np.isfinite(values.ravel())).sum())

@@ -98,7 +98,8 @@ class Ladder:
         if not is_usual and (proved := (yield from self._proved(loose))):
             return proved
         # Equal rows round alike, so many elements are no more evidence than one.
-        if not fitting and loose.ratios(self.actual).largest < FAULT and self._may_repeat():
+        is_near = not fitting and self.fmt.is_float and loose.ratios(self.actual).largest < FAULT
+        if is_near and self.evidence.has_repeated_rows():
             return (yield from self._decided(None, self.loose, wording.repeated_rows(self.size)))
         search = Search(self.model, self.name, self.actual, tight, loose)
         found = yield from self._causes(search, declared)
@@ -111,9 +112,6 @@ class Ladder:
     @property
     def _is_wide(self) -> bool:
         return self.fmt.is_float and self.fmt.bits >= 32
-
-    def _may_repeat(self) -> bool:
-        return self.fmt.is_float and self.evidence.has_repeated_rows()
 
     def _may_drift(self, loose: Allowance) -> bool:
         """Whether the error is no more than a long sum gathers, if all its adds round the same way."""
@@ -129,7 +127,7 @@ class Ladder:
     def _proved(self, loose: Allowance) -> Work[Decision | None]:
         """Arithmetic that was not declared, but whose very errors the output has."""
         may_use_tf32 = arithmetics.may_use_tf32(self.program, self.loose)
-        if may_use_tf32 and "tf32" in self.declared and (exactly := (yield from self._very_tf32())):
+        if may_use_tf32 and "tf32" in self.declared and (exactly := (yield from self._tf32_by_its_bits())):
             return (yield from self.cleared(exactly))
         if may_use_tf32 and "tf32" not in self.declared:
             best, chosen = 0.0, self.loose
@@ -137,7 +135,7 @@ class Ladder:
                 found = yield from self.evidence.shares_rounding(tf32, loose)
                 if found > best and (yield from self._fits(tf32)):
                     best, chosen = found, tf32
-            if not best and (exactly := (yield from self._very_tf32())):
+            if not best and (exactly := (yield from self._tf32_by_its_bits())):
                 best, chosen = 1.0, exactly
             if best and self.size > 1 and self.actual.min() == self.actual.max():  # one number proves little
                 return (yield from self._decided(None, chosen, wording.suspected(chosen, self.loose, self.size)))
@@ -158,7 +156,7 @@ class Ladder:
                 return (yield from self._decided(False, narrow, wording.reduced(narrow, self.size, "shown")))
         return None
 
-    def _very_tf32(self) -> Work[Arithmetic | None]:
+    def _tf32_by_its_bits(self) -> Work[Arithmetic | None]:
         """Inputs such as arange lose the same bits all along a row, which can be more than the replays' noise."""
         for tf32 in arithmetics.declared(self.loose, ["tf32"]) if self.evidence.has_regular_inputs() else ():
             rest = yield from self.allowance(replace(self.loose, tensor_cores=True))

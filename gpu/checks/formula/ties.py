@@ -47,9 +47,8 @@ def reconsider(ladder: Ladder, decision: Decision, outputs: Mapping[str, Tensor]
     decision = yield from _with_ties(ladder, decision)
     if decision.fault is False:
         usual = yield from ladder.allowance(decision.arithmetic)
-        apart = away_from_their_indices(ladder.model, ladder.name, outputs, usual)
-        if apart is not None and apart.any():
-            return Decision(True, (wording.apart_from_indices(int(apart.sum())),), decision.arithmetic, usual)
+        if apart := away_from_their_indices(ladder.model, ladder.name, outputs, usual):
+            return Decision(True, (wording.apart_from_indices(apart),), decision.arithmetic, usual)
     return decision
 
 
@@ -146,7 +145,7 @@ def _is_renormalised(ladder: Ladder, usual: Allowance, tied: Tensor) -> bool:
     rest = xp.where(moved, mine, theirs * ((total - added) / (total - dropped))[:, None]).reshape(-1)
     if not moved.any() or (moved & ~tied).any() or not xp.isfinite(rest).all():
         return False
-    return bool((abs(ladder.actual - rest) <= usual.sigma * (CLEAR * usual.limits.largest)).all())
+    return bool((abs(ladder.actual - rest) <= replace(usual, jump=None).bound()).all())
 
 
 def _changes_the_total(ladder: Ladder, usual: Allowance) -> Work[bool]:

@@ -92,7 +92,7 @@ class Noise(Exact):
         self.ranges = OperandRanges()
         self.real_share = 0.0  # of the narrow roundings that are the real ones, whose errors can be one-sided
         self._sums: dict[Step, SumNoise] = {}
-        self._least_squares: dict[Storage, Tensor] = {}  # of the terms of each sum's elements
+        self._smallest_squares: dict[Storage, Tensor] = {}  # by sum: its smallest sum of squared terms
         self._subtracted: dict[Storage, Tensor] = {}  # the maximum in x − max, or the mean in x − mean
         self._squares: dict[Storage, Tensor] = {}  # and in the square of that
         self._exponentials: dict[Storage, Tensor] = {}  # or in its exp
@@ -204,7 +204,7 @@ class Noise(Exact):
             and other.shape == step.results[0].shape
             and arrays.is_array(arg)
         ):
-            squares = self._least_squares.get(other.storage, 0.0)
+            squares = self._smallest_squares.get(other.storage, 0.0)
             arg = accumulated(
                 arg, args[1 - position], step.operands[other].terms, squares, self.arithmetic, self.random
             )
@@ -229,7 +229,7 @@ class Noise(Exact):
                 memo.sizes[step] = Sizes.of(step, args, kwargs, total)
             self._sums[step] = sum_noise(step, args, total, self.arithmetic, memo)
             if arrays.size_of(total):
-                self._least_squares[step.results[0].storage] = memo.sizes[step].squares.min()
+                self._smallest_squares[step.results[0].storage] = memo.sizes[step].squares.min()
         noise = self._sums[step]
         if not arrays.is_real(arrays.dtype_of(total)):
             return total + noise.spread * self._complex_noise(total, 1)
