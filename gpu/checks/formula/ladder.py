@@ -169,13 +169,14 @@ class Ladder:
         others = declared
         if not declared and arithmetics.may_use_tf32(self.program, self.loose):
             others = arithmetics.declared(self.loose, ["tf32"])
-        for group in ([self.tight, self.loose], others, [] if declared else self._accumulators()[:1]):
+        guessed = [] if declared else self._accumulators()[:1]
+        for group in ([self.tight, self.loose], others, guessed):
             bases = {}
             for arithmetic in group:
                 allowance = yield from self.allowance(arithmetic)
                 if arithmetic is self.tight or allowance.excess(self.actual) >= FAULT:
                     bases[arithmetic] = allowance
-            if bases and (causes := (yield from search.causes(bases))):
+            if bases and (causes := (yield from search.causes(bases, group is guessed))):
                 return causes
         return []
 

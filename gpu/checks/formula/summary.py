@@ -72,7 +72,8 @@ def _last_doubts(ladder: Ladder, decision: Decision, truth: Tensor, loose: Allow
     if bool(((actual == truth) | (xp.isnan(actual) & xp.isnan(truth))).all()):
         return replace(decision, findings=(wording.exact(len(actual)),))
     doubt = None
-    if loose.undefined is not None and (count := int((loose.undefined & xp.isfinite(actual)).sum())):
+    undefined = None if allowance.undefined is None else loose.undefined
+    if undefined is not None and (count := int((undefined & xp.isfinite(actual)).sum())):
         doubt = wording.undefined(count)
     if (count := _tipped(ladder, decision)) > max(_MANY_TIPPED * len(actual), _FEWEST_TIPPED):
         doubt = wording.on_edges(count)

@@ -70,7 +70,7 @@ def _with_ties(ladder: Ladder, decision: Decision) -> Work[Decision]:
     if decision.fault and unordered and _is_permuted(ladder, unordered, allowance):
         is_its_own = unordered.name == "topk" and (source_of(program, ladder.name) or [None])[0] is unordered
         fault, finding = False if is_its_own else None, wording.any_order(unordered, ladder.size)
-        allowance = replace(allowance, jump=arrays.finite_or_zero(abs(actual - allowance.truth)))
+        allowance = replace(allowance, jump=arrays.finite_or_zero(abs(actual - allowance.truth)), undefined=None)
         return Decision(fault, (finding,), decision.arithmetic, allowance, accepted=fault is False)
     if decision.fault and decision.findings[0].kind not in _NAMED_CAUSES:
         if rows := (yield from _rows_with_ties(ladder, allowance)):
@@ -86,12 +86,12 @@ def _by_row(ladder: Ladder, values: Tensor) -> Tensor:
 
 def _is_permuted(ladder: Ladder, step: Step, allowance: Allowance) -> bool:
     """Whether each row has the right values in some order, and is made of those that the step leaves unordered."""
-    shape = ladder.program.outputs[ladder.name].shape
-    if step.name == "topk" and shape != step.results[0].shape:
+    if step.name == "topk" and ladder.size != math.prod(step.results[0].shape):
         return False  # the output is not the k values
     places = np.arange(ladder.size)
     places = rows_of(step, places) if step.name == "topk" else _by_row(ladder, places)
-    mine, theirs = (arrays.on_host(it)[places] for it in (ladder.actual, allowance.truth))
+    truth = flat(ladder.model.truths[ladder.name])  # with its NaNs, which sort last on both sides
+    mine, theirs = (arrays.on_host(it)[places] for it in (ladder.actual, truth))
     ordered = np.empty(ladder.size)
     ordered[places] = np.take_along_axis(np.sort(mine), np.argsort(np.argsort(theirs)), 1)
     return allowance.excess(arrays.beside(ordered, ladder.actual)) <= CLEAR

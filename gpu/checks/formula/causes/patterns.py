@@ -23,11 +23,15 @@ _LOOKING = Progress("Looking for a pattern in the error", 0.0)
 def region(actual: Array, allowance: Allowance) -> Cause | None:
     """`actual` has the output's shape, and it and the allowance are on the host."""
     values = actual.reshape(-1)
-    if len(values) >= _FEWEST and (held := contents(values)) and allowance.outside(values).mean() > 0.5:
+    if len(values) < _FEWEST:
+        return None
+    wrong = allowance.outside(values)
+    found = find_region(wrong.reshape(actual.shape), actual)
+    # One label or index can be right in most places, and any edit that gives it everywhere would fit.
+    if (held := contents(values)) and (wrong.mean() > 0.5 or not (found or allowance.fmt.is_float)):
         advice = "Check that the kernel is launched and writes this buffer, and that no intermediate result overflows."
         return Cause(Diagnosis("region", "shown", len(values), f"it holds {held} in every element", advice), 1)
-    found = find_region(allowance.outside(values).reshape(actual.shape), actual)
-    if not found or actual.size < _FEWEST:
+    if not found:
         return None
     # An error that is everywhere, and only shows in places, leaves the rest near their limits.
     ratios = allowance.ratios(values, ~found[1].reshape(-1))

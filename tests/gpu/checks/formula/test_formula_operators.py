@@ -91,3 +91,26 @@ def test_grid_sample_on_the_identity_grid_hides_nothing():
     grid = torch.stack(torch.meshgrid(line, line, indexing="xy"), -1)[None]
     inputs = torch.randn(1, 2, 24, 24, generator=torch.Generator().manual_seed(0)), grid
     assert [verdicts(sample(*inputs) * k, sample, inputs)["result"].fault for k in (1, 1.01)] == [False, True]
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("options", [{}, {"include_last_offset": True}, {"padding_idx": -1}])
+def test_bags_of_embeddings_are_judged_to_float32(mode, options):
+    def formula(table, index, weights):
+        offsets, weights = torch.tensor([0, 7, 7, 30, 60]), weights if mode == "sum" else None
+        return torch.nn.functional.embedding_bag(
+            index, table, offsets, mode=mode, per_sample_weights=weights, **options
+        )
+
+    generator = torch.Generator().manual_seed(0)
+    table, weights = (torch.randn(shape, generator=generator) for shape in ((10, 32), (60,)))
+    inputs = table, torch.randint(10, (60,), generator=generator), weights
+    assert [verdicts(formula(*inputs) * k, formula, inputs)["result"].fault for k in (1, 1.0001)] == [False, True]
+
+
+@pytest.mark.parametrize("rows", [16, 64])
+def test_an_error_of_about_a_factor_is_not_put_down_to_an_edit_that_only_matches_the_factor(rows):
+    x = torch.randn(rows, 200, generator=torch.Generator().manual_seed(0)).bfloat16()
+    found = verdicts(x.logsumexp(1), lambda x: -(x.softmax(1) * x.log_softmax(1)).sum(1), (x,))["result"]
+    assert found.fault
+    assert "more error than" in found.headline or "the formula times" in found.headline

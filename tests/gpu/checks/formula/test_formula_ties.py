@@ -114,6 +114,23 @@ def test_an_unsorted_topk_may_come_in_any_order(part):
         assert verdict(output, lambda x: x.topk(4, sorted=False)[part], (x,)).fault is fault
 
 
+def test_an_unsorted_topk_may_be_cast_and_flattened_or_meet_nan():
+    def formula(x):
+        return x.topk(4, sorted=False).values.half().flatten()
+
+    x = normals(32, 64)
+    x[::3, 5] = torch.nan
+    outputs = (x.topk(first + 4).values[:, first:].flip(1).half().flatten() for first in (0, 1))
+    assert [verdict(output, formula, (x,)).fault for output in outputs] == [False, True]
+
+
+def test_one_index_in_every_place_is_not_put_down_to_a_stride():
+    x = normals(200, 16)
+    x[x[:, 0] < 0.3, 3] += 9
+    found = verdict(torch.full((200,), 3), lambda x: x.argmax(1), (x,))
+    assert found.headline == "Bug: it holds 3 in every element."
+
+
 def test_a_filter_of_one_row_may_keep_exactly_k():
     x = normals(1, 300)
     x[0, :4] = torch.tensor([9, 8, 8, 8])
