@@ -27,6 +27,7 @@ from ulpscope.gui.examples import Example
 from ulpscope.gui.panels.results import Results
 from ulpscope.gui.sidebar.sidebar import Sidebar
 from ulpscope.gui.state import AppState
+from ulpscope.gui.widgets.throttle import Throttle
 
 _JUDGING_MS = 150  # maps may come before their findings; the old words stay this long, or they would flicker
 _POLL_MS = 120  # between looks at the user's files, or 20 times as long as a look takes
@@ -97,6 +98,7 @@ class Controller(QObject):
         state.set_problem("")
         self._set_request(request)
         state.number = self.engine.stop() if request.needs_form else self.engine.start(started)
+        Throttle.expect_answer()
         if not self._slow.isActive():
             self._slow.start()
 
