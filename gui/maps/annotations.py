@@ -1,7 +1,7 @@
 """What is drawn over and around every map of a frame: axis names, tile lines, slices and a finding's region."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
@@ -56,8 +56,8 @@ class Annotations:
     square: bool
     tiles: int | None
     boxes: list[Box]  # of a finding's region
-    worst: int | None  # the slice that holds the worst element
     shapeless: bool  # a finding's region is no box, as a border is not, so the wrong elements are outlined
+    worst: int | None = field(compare=False)  # the slice with the worst element; it moves often, and lays nothing out
 
     def spans(self, across: bool) -> list[tuple[int, int]]:
         """Where each slice begins along the plane's columns, or its rows, and its length."""

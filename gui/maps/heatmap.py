@@ -1,12 +1,15 @@
 """One map's picture: its cells, and over them the values, the frontier, the crosshair and the pin."""
 
 import math
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
 from PySide6.QtCore import QEvent, QLineF, QMargins, QPointF, QRect, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import (
     QColor,
+    QFont,
+    QFontMetrics,
     QImage,
     QMouseEvent,
     QPainter,
@@ -30,7 +33,7 @@ from ulpscope.gui.widgets.theme import THEME, px
 Cell = tuple[int, int]  # row and column
 _LABELLED_WIDTH, _LABELLED_HEIGHT = 34, 20  # pixels from which cells show their values
 _VALUE_GAP = 7  # pixels between the values of neighbouring cells
-_BRIGHT = 140
+_BRIGHT, _BLACK, _WHITE = 140, QColor("black"), QColor("white")
 _ZOOM_PER_NOTCH = 1.3
 _STILL = 4  # pixels that a click may move
 
@@ -39,6 +42,17 @@ def _shortest(value: float) -> str:
     """One digit and an exponent, for a cell with no room for 300,000 or 0.0003."""
     mantissa, _, exponent = f"{value:.0e}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+@lru_cache(4096)
+def _label(number: str, pixels: int, room: float) -> tuple[str, int]:
+    """As many digits as fit, and their width. The number is in hex, since −0 equals 0 and NaN nothing."""
+    (font := QFont()).setPixelSize(pixels)
+    value, width_of = float.fromhex(number), QFontMetrics(font).horizontalAdvance
+    whole = [f"{value:.0f}"] if value.is_integer() and abs(value) < 2**53 else []
+    texts = chain(whole, (brief(value, digits) for digits in (6, 4, 3, 2, 1)), [_shortest(value)])
+    text = next((text for text in texts if width_of(text) < room), "")
+    return text, width_of(text)
 
 
 class HeatmapWidget(QWidget):
@@ -70,12 +84,12 @@ class HeatmapWidget(QWidget):
         self._dragged = False
 
     def show_map(self, shown: Heatmap, notes: Annotations, pin: Cell | None) -> None:
-        if notes != self.notes:
-            self.notes, self._drawn = notes, None
+        reframed, self.notes = notes != self.notes, notes
+        if reframed:
             self.reframed.emit()
-        self.shown, self._pin = shown, pin
+        self.shown, self._pin, marks = shown, pin, (notes, notes.worst, shown.note, pin)
         values = (shown.values_at, shown.values.tobytes()) if self._prints_values() else None
-        drawn = (shown.cells, shown.scale.kind, shown.note, pin, values, shown.passed.tobytes(), shown.shades.tobytes())
+        drawn = (shown.cells, shown.scale.kind, marks, values, shown.passed.tobytes(), shown.shades.tobytes())
         if drawn != self._drawn:
             self._drawn = drawn
             self.update()
@@ -209,20 +223,20 @@ class HeatmapWidget(QWidget):
         left, top = shown.cells.left + across, shown.cells.top + down
         (size, line), visible, inner = self.cell_pixels, self.region.translated(-left, -top), self.inner
         painter.setFont(small_font(int(np.clip(min(size / 6, line / 2) / THEME.scale, 9, 20))))
-        fits, (height, width) = painter.fontMetrics().horizontalAdvance, shown.values.shape
-        colours = colour_table(shown.scale.kind, THEME.name)
+        pixels, metrics = painter.font().pixelSize(), painter.fontMetrics()
+        room, (height, width), corner = size - px(_VALUE_GAP), shown.values.shape, transform.map(QPointF(left, top))
+        first_x, first_y = corner.x() + size / 2, corner.y() + (line - metrics.height()) / 2 + metrics.ascent()
+        middle, half = inner.center().x(), inner.width() / 2
+        colours, values = colour_table(shown.scale.kind, THEME.name), shown.values.tolist()
+        shades = shown.shades[down : down + height, across : across + width].tolist()
         for y in range(max(int(visible.top()), 0), min(int(visible.bottom()) + 1, height)):
             for x in range(max(int(visible.left()), 0), min(int(visible.right()) + 1, width)):
-                if (shade := shown.shades[y + down, x + across]) == OUTSIDE or SHADES <= shade < SHADES + Mark.ZERO:
+                if (shade := shades[y][x]) == OUTSIDE or SHADES <= shade < SHADES + Mark.ZERO:
                     continue
-                value = float(shown.values[y, x])
-                whole = [f"{value:.0f}"] if value.is_integer() and abs(value) < 2**53 else []
-                texts = chain(whole, (brief(value, digits) for digits in (6, 4, 3, 2, 1)), [_shortest(value)])
-                painter.setPen(QColor("black" if qGray(colours[shade]) > _BRIGHT else "white"))
-                cell = transform.mapRect(QRectF(x + left, y + top, 1, 1))
-                text = next((text for text in texts if fits(text) < size - px(_VALUE_GAP)), "")
-                if abs(cell.center().x() - inner.center().x()) <= (inner.width() - fits(text)) / 2:  # or it is cut
-                    painter.drawText(cell, Qt.AlignmentFlag.AlignCenter, text)
+                (text, wide), at = _label(values[y][x].hex(), pixels, room), first_x + x * size
+                if abs(at - middle) <= half - wide / 2:  # or it is cut
+                    painter.setPen(_BLACK if qGray(colours[shade]) > _BRIGHT else _WHITE)
+                    painter.drawText(QPointF(at - wide / 2, first_y + y * line), text)
 
     def _paint_crosshair(self, painter: QPainter, transform: QTransform) -> None:
         if self._crosshair:

@@ -93,7 +93,7 @@ class MapGrid(Card):
         boxes = [box for region in regions for box in plane.boxes(region)]
         marked = plane.slice_of(worst) if plane.mosaic and worst is not None else None
         shapeless = any(finding.kind == "region" and not finding.region for finding in output.findings)
-        self._notes = self.options.notes = Annotations(plane, names, square, view.tiles, boxes, marked, shapeless)
+        self._notes = self.options.notes = Annotations(plane, names, square, view.tiles, boxes, shapeless, marked)
         return self._notes
 
     def _arrange(self) -> None:

@@ -1,9 +1,11 @@
 """The map area: what takes room, swapping, rulers, regions, the truth, and the colours."""
 
 import colorsys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 from PySide6.QtCore import QPoint, QPointF, QRectF, QSize, QSizeF, Qt
 from PySide6.QtGui import QColor
 
@@ -149,6 +151,16 @@ def test_all_slices_are_shown_with_the_worst_marked_and_a_region_can_be_gone_to(
     maps.grid.go_to_region(((1, 2, 1), (2, 3, 1), (96, 100, 1), (0, 80, 1)))
     assert maps.settle().position[:2] == (1, 2)
     assert maps.grid.region.contains(QRectF(0, 96, 80, 4)) and maps.grid.region.height() < 40
+
+
+def test_the_mark_follows_the_worst_slice_with_no_new_layout(maps_of, qtbot):
+    result, truth = faulty((2, 4, 100, 80), np.s_[1, 2, 96:])
+    maps = maps_of(result, reference=truth)
+    frame, heatmap = maps.settle(), maps.heatmap(ERROR)
+    moved = {name: replace(output, worst_wrong=0) for name, output in frame.report.outputs.items()}
+    with qtbot.waitSignal(heatmap.redrawn), qtbot.assertNotEmitted(heatmap.reframed):
+        maps.grid.show_frame(structs.replace(frame, report=replace(frame.report, outputs=moved)))
+    assert heatmap.notes.worst == 0
 
 
 def test_a_findings_region_is_outlined(qtbot, themed):
