@@ -16,7 +16,7 @@ from ulpscope.gpu.app.engine.session import Session
 from ulpscope.gpu.app.engine.watch_files import Edits
 from ulpscope.gpu.progress import Cancelled, unwanted
 
-_WAIT_SECONDS = 0.04
+_WAIT_SECONDS, _CANCEL_WAIT_SECONDS = 0.04, 0.02
 _MOST_LEFT_BEHIND = 4  # at once, since each holds its memory until its slice ends
 _POLL_SECONDS = 0.3
 REST_SECONDS = 1.0  # before memory is given back, which a quick next change would only have to fetch again
@@ -57,12 +57,12 @@ class Worker:
             self._inbox.append(message)
             self._lock.notify_all()
             if isinstance(message, m.Start | m.Cancel):
-                self._watch()
+                self._watch(_CANCEL_WAIT_SECONDS if isinstance(message, m.Cancel) else _WAIT_SECONDS)
 
-    def _watch(self) -> None:
+    def _watch(self, seconds: float = _WAIT_SECONDS) -> None:
         """Give each thread the full wait before replacing it. With less, threads could replace each other for ever."""
         watched = self._thread
-        self._lock.wait_for(lambda: not self._inbox or self._thread is not watched, _WAIT_SECONDS)
+        self._lock.wait_for(lambda: not self._inbox or self._thread is not watched, seconds)
         if self._thread is watched:
             self._move_on()
 
