@@ -13,6 +13,7 @@ from ulpscope.gpu.errors import TimeLimitError
 from ulpscope.gpu.formats import Array
 
 T = TypeVar("T")
+_SPIN_SECONDS = 0.0005  # a small kernel ends sooner than a sleep would
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,16 @@ def relabel(work: Work[T], task: str, part: int = 0, parts: int = 1) -> Work[T]:
 
 def wait_until(done: Callable[[], bool], seconds: float, what: str) -> Work[None]:
     """Pause until `done`, or give up after the time limit."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not done():
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeLimitError(
                 f"Time-out: {what} did not finish within the time limit of {seconds:g} s. "
                 "Look for a loop that does not advance."
             )
-        time.sleep(0.001)
-        yield Progress(f"Waiting for {what}", 0.0)
+        if waited > _SPIN_SECONDS:
+            time.sleep(0.001)
+            yield Progress(f"Waiting for {what}", 0.0)
 
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):

@@ -78,15 +78,23 @@ class ExactTotals:
     def _wrapped(self) -> Array:
         return self.sum.wrapped()
 
+    def _answer_in_two_floats(self, loops: int) -> tuple[Array, Array] | None:
+        """Where float64 holds it, which is far quicker than the limbs."""
+        if loops == 1:
+            return self._in_two_floats
+        nearest, exact_loops = self._as_float64
+        is_exact = (loops <= exact_loops).all() and np.isfinite(product := nearest * loops + 0.0).all()
+        return (product, np.zeros(len(product))) if is_exact else None
+
     @quiet
     def answer(self, loops: int) -> Expected:
         total = self.sum if loops == 1 else self.sum.times(loops)
         rounded = self.rounded(loops)
-        parts = loops == 1 and self.format.is_float and self._in_two_floats
+        parts = self._answer_in_two_floats(loops) if self.format.is_float else None
         residual = (parts[0] - rounded.astype(np.float64)) + parts[1] if parts else total.minus(rounded).approximate()
         residual = np.where(np.isfinite(rounded), residual, 0.0)
         digits = ExactDigits(total, self.non_finite)
-        nearest = self._as_float64[0] if loops == 1 else total.approximate()
+        nearest = parts[0] if parts else self._as_float64[0] if loops == 1 else total.approximate()
         return Expected(rounded, residual, np.where(self.finite, nearest, self.non_finite), digits, proved=True)
 
 
@@ -162,6 +170,10 @@ class ExactSum(ExactTotals):
         if np.isinf(self.totals).any() or (units == 2.0**53).any():
             return np.asarray(np.maximum(self.positive.units(self.quantum), self.negative.units(self.quantum)))
         return np.asarray(np.minimum(units, 2.0**54).astype(np.uint64))
+
+    def prepare(self) -> None:
+        """Fill the caches that every verdict reads."""
+        _ = self.larger_total, self.format.is_float and self._as_float64
 
     @quiet
     def absorbs(self, sums: Array) -> Array:

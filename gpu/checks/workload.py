@@ -49,6 +49,9 @@ class _Recent(Generic[T]):
         self._entries = dict(earlier[-_MOST_EARLIER:]) | {key: value}
         return value
 
+    def find(self, key: Hashable) -> T | None:
+        return self._entries.get(key)
+
 
 class Cache:
     """What can outlive a request, so that dragging the loops recomputes only the runs."""
@@ -56,19 +59,23 @@ class Cache:
     def __init__(self) -> None:
         self.workload: _Recent[Workload] = _Recent(lambda workload: workload.is_small)
         self.scan: _Recent[ThresholdScan] = _Recent()
-        self._ahead: tuple[Hashable, Future[Workload]] | None = None
+        self._ahead: _Recent[Future[Workload]] = _Recent(lambda drawn: True)
 
     def inputs(self, experiment: Experiment) -> Workload:
         kind = workloads()[experiment.workload]
-        key, ahead = kind.data_key(experiment), self._ahead
-        return self.workload.get(key, ahead[1].result if ahead and ahead[0] == key else lambda: kind(experiment))
+        ahead = self._ahead.find(key := kind.data_key(experiment))
+        return self.workload.get(key, ahead.result if ahead else lambda: kind(experiment))
 
     def draw_next_seed(self, experiment: Experiment) -> None:
         """Draw small inputs ahead of time, on another thread, since that takes longer than a GPU needs for a frame."""
         kind, following = workloads()[experiment.workload], replace(experiment, seed=experiment.seed + 1)
-        key = kind.data_key(following)
-        if not experiment.terms and not (self._ahead and self._ahead[0] == key) and self.inputs(experiment).is_small:
-            self._ahead = key, _drawing.submit(kind, following)
+
+        def draw() -> Workload:
+            (workload := kind(following)).prepare(following)
+            return workload
+
+        if not experiment.terms and self.inputs(experiment).is_small:
+            self._ahead.get(kind.data_key(following), lambda: _drawing.submit(draw))
 
     def copy(self, with_scan: bool) -> "Cache":
         other = Cache()

@@ -24,7 +24,7 @@ from ulpscope.gpu.workloads.runner import Runner as Runner
 from ulpscope.gpu.workloads.runner import SumRunner, judge_on_device
 from ulpscope.gpu.workloads.runner import check_adds as check_adds
 
-_FEW_TERMS = 1_000_000
+_FEW_TERMS, FEW_ELEMENTS = 1_000_000, 125_000
 BLOCK = Parameter("block", "Threads per block.", "256", choices=("32", "64", "128", "256", "512", "1024"))
 
 
@@ -56,6 +56,9 @@ class Workload(ABC):
     def is_small(self) -> bool:
         """Worth keeping in case the user comes back to it."""
         return False
+
+    def prepare(self, experiment: Experiment) -> None:  # noqa: B027 (most have nothing to do)
+        """Work out on the host, ahead of time, what a runner on the GPU would have to."""
 
     @classmethod
     def source_files(cls, strategy: str) -> tuple[str, ...]:
@@ -101,11 +104,15 @@ class AddingWorkload(Workload):
 
     @property
     def is_small(self) -> bool:
-        return self._terms.most <= _FEW_TERMS and math.prod(self._terms.shape) <= _FEW_TERMS // 8
+        return self._terms.most <= _FEW_TERMS and math.prod(self._terms.shape) <= FEW_ELEMENTS
 
     @cached_property
     def exact(self) -> ExactSum:
         return ExactSum(self._terms.make())
+
+    def prepare(self, experiment: Experiment) -> None:
+        if not judge_on_device(experiment, self._terms):
+            self.exact.prepare()
 
     def runner(self, request: WorkloadRequest, backend: Backend) -> Runner:
         experiment = request.experiment

@@ -23,7 +23,7 @@ from ulpscope.gpu.strategies.claiming import ClaimingStrategy
 from ulpscope.gpu.strategies.scan import Scan
 from ulpscope.gpu.strategies.serial import Serial
 from ulpscope.gpu.terms import WARP, Terms
-from ulpscope.gpu.workloads.base import BLOCK, Workload
+from ulpscope.gpu.workloads.base import BLOCK, FEW_ELEMENTS, Workload
 from ulpscope.gpu.workloads.runner import Runner, SumRunner, check_adds
 
 _GROUP = 32  # slots per sum
@@ -83,6 +83,10 @@ class Compaction(Workload):
         self.passes: Array = predicates.get(str(experiment.settings["predicate"]), np.ones(size, bool))
         survivors = int(self.passes.sum())
         self.ones = ExactSum(Terms((1,), np.zeros(survivors, np.int64), np.ones(survivors, np.int32)))
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.values) <= FEW_ELEMENTS
 
     def runner(self, request: WorkloadRequest, backend: Backend) -> Runner:
         return _CompactionRunner(self, request.experiment, backend)

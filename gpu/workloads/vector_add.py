@@ -2,6 +2,7 @@
 
 from functools import partial
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,8 +20,11 @@ from ulpscope.gpu.request import Experiment, WorkloadRequest
 from ulpscope.gpu.strategies.direct import Direct
 from ulpscope.gpu.strategies.serial import Serial
 from ulpscope.gpu.terms import Terms
-from ulpscope.gpu.workloads.base import BLOCK, Runner, Workload, check_adds
+from ulpscope.gpu.workloads.base import BLOCK, FEW_ELEMENTS, Runner, Workload, check_adds
 from ulpscope.gpu.workloads.runner import SumRunner
+
+if TYPE_CHECKING:
+    from ulpscope.gpu.backends.device import Buffer
 
 _PREFILLS = (0, 77)
 _GIVE_UP_SECONDS = 4  # the endless loop ends by itself after this long
@@ -53,6 +57,13 @@ class VectorAdd(Workload):
         self.arrays = experiment.format.sample(rng.integers(1, 64, (3, size)).astype(np.float64), 1)
         self.exact = ExactSum(Terms.from_rows(self.arrays, (size,)))
 
+    @property
+    def is_small(self) -> bool:
+        return self.exact.terms.size <= FEW_ELEMENTS
+
+    def prepare(self, experiment: Experiment) -> None:
+        self.exact.prepare()
+
     def runner(self, request: WorkloadRequest, backend: Backend) -> Runner:
         return _VectorAddRunner(self, request, backend)
 
@@ -61,6 +72,7 @@ class _VectorAddRunner(SumRunner):
     def __init__(self, workload: VectorAdd, request: WorkloadRequest, backend: Backend) -> None:
         self._arrays, self._gpu, self._timeout = workload.arrays, backend.gpu, request.timeout
         self._experiment = experiment = request.experiment
+        self._inputs: tuple[Buffer, ...] = ()
         check_adds(workload.exact.terms, experiment)
         self._fault, self._size = str(experiment.settings["fault"]), experiment.whole("size")
         self._length = 0 if self._fault == "unwritten" else self._size
@@ -106,7 +118,8 @@ class _VectorAddRunner(SumRunner):
         gpu, total, per_launch = self._gpu, self._experiment.total_loops, self._experiment.loops
         assert gpu
         out, gave_up = gpu.upload(prefill), gpu.upload(np.zeros(1, np.int32))
-        a, b, c = map(gpu.upload, self._arrays)
+        self._inputs = self._inputs or tuple(map(gpu.upload, self._arrays))
+        a, b, c = self._inputs
         job = (a, b, c, out, gave_up, self._length, self._stride, _GIVE_UP_SECONDS * 10**9)
         self._launch = partial(gpu.launch, self.source, "vector_add", self._blocks, self._block, job)
         done = 0

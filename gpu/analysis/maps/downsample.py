@@ -1,7 +1,7 @@
 """Downsamples a layer to the screen without hiding any bad element."""
 
 from abc import ABC, abstractmethod
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ulpscope.gpu.analysis.verdict.output import Output
 from ulpscope.gpu.formats import Array, quiet
 
 _MOST_STRETCHES = 1024
+_MOST_KEPT = 1 << 18  # elements under the cells of a map
 _SAMPLE, _FEWEST_SAMPLED = 4096, 64  # values from which the typical one is taken
 
 
@@ -51,11 +52,20 @@ class Downsampled(ABC):
         """The start of each stretch of elements, and its least and greatest value, so that no spike is lost."""
 
 
+def _candidates(cells: Cells) -> Array:
+    """The elements under each cell, along a third axis."""
+    y, x = np.arange(cells.height)[:, None, None], np.arange(cells.width)[:, None]
+    return cells.elements(y, x, np.arange(cells.depth))
+
+
+_kept_candidates = lru_cache(4)(_candidates)  # the maps' layouts seldom change from frame to frame
+
+
 class HostDownsampled(Downsampled):
     def __init__(self, layer: Layer, cells: Cells, values: Array, marks: Array) -> None:
         self._layer, self._cells, self._everything = layer, cells, (values, marks)
-        y, x = np.arange(cells.height)[:, None, None], np.arange(cells.width)[:, None]
-        candidates = cells.elements(y, x, np.arange(cells.depth))
+        is_small = cells.height * cells.width * cells.depth <= _MOST_KEPT
+        candidates = (_kept_candidates if is_small else _candidates)(cells)
         self._picks = self._worst(candidates, values, marks)
         elements = np.take_along_axis(candidates, self._picks, axis=-1)[..., 0]
         self._real = real = elements >= 0
