@@ -238,7 +238,8 @@ class Session:
         now, task = time.monotonic(), job.foremost()
         built_in = isinstance(job.start.request, WorkloadRequest)
         head_start = _GPU_HEAD_START if job.check.gpu else _CPU_HEAD_START if built_in else _USER_HEAD_START
-        if task and job is not self._shown and now - job.began < head_start:
+        fills_the_maps = bool(job.check.gpu) and job.check.runs >= 2  # its findings would take a GPU's frame too long
+        if task and job is not self._shown and now - job.began < head_start and not fills_the_maps:
             return
         if task and now - max(self._last_progress, job.began) > _PROGRESS_PERIOD:
             self._last_progress = now
