@@ -1,10 +1,10 @@
 """Help: every command with its keys, made from the table that makes the menus."""
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize
 from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QDialog, QGridLayout, QLabel, QWidget
+from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
 
-from ulpscope.gui.widgets.basic import Card, column, label, row
+from ulpscope.gui.widgets.basic import Card, Dialog, column, label, row
 from ulpscope.gui.widgets.menus import Command, Table
 from ulpscope.gui.widgets.theme import px
 
@@ -34,11 +34,9 @@ def _keys(command: Command) -> str:
     return ", ".join(keys.toString(QKeySequence.SequenceFormat.NativeText) for keys in command.shortcuts)
 
 
-class KeysDialog(QDialog):
+class KeysDialog(Dialog):
     def __init__(self, parent: QWidget, table: Table) -> None:
-        super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Keys")
+        super().__init__(parent, "Keys")
         fitting = self.screen().availableSize().width() // px(_COLUMN_WIDTH)
         grids = [QGridLayout() for _ in range(min(max(fitting, 1), _MOST_COLUMNS))]
         card, contents = Card(), row(*(column(grid, None) for grid in grids), margin=16, spacing=32)

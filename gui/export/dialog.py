@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtWidgets import QDialog, QProgressBar, QPushButton, QWidget
+from PySide6.QtWidgets import QProgressBar, QWidget
 
 from ulpscope.gpu.checks.validate import MAX_TOTAL_LOOPS
 from ulpscope.gpu.errors import InputError
@@ -11,7 +11,7 @@ from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gui.export import pictures
 from ulpscope.gui.export.sweep import SWEEP_PICTURES, Sweeper, sweep_loops
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import column, explained, label, row
+from ulpscope.gui.widgets.basic import Dialog, column, explained, label, push_button, row
 from ulpscope.gui.widgets.fields import Entry, Options, add_row, form
 from ulpscope.gui.widgets.paths import ask_where_to_save
 from ulpscope.gui.widgets.task import Steps, Task
@@ -20,12 +20,10 @@ PNG, SVG, SWEEP, RUNS = "PNG", "SVG", "GIF of a sweep of the loops", "GIF of run
 _SIDES = (320, 8192)
 
 
-class ExportDialog(QDialog):
+class ExportDialog(Dialog):
     def __init__(self, parent: QWidget, state: AppState, camera: pictures.Camera, sweeper: Sweeper) -> None:
-        super().__init__(parent)
+        super().__init__(parent, "Export a picture")
         assert state.frame
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Export a picture")
         self._camera, self._sweeper, self._parts = camera, sweeper, camera.parts()
         self.task = Task(self)
         self.part = explained(
@@ -39,10 +37,9 @@ class ExportDialog(QDialog):
         self.count = explained(Entry(), "Pictures", "Ten are shown in a second.")
         self.problem, self.bar = label(role="problem", wrap=True), QProgressBar(maximum=1000, textVisible=False)
         self.bar.setAccessibleName("Progress of the export")
-        self.copy = explained(QPushButton("Copy", autoDefault=False), "Copy", "Put the picture on the clipboard.")
-        self.cancel = explained(QPushButton("Cancel", autoDefault=False), "Cancel", "Stop, and write nothing (Esc).")
-        self.save = explained(QPushButton("Save…", default=True), "Save", "Choose a file, and write the picture to it.")
-        self.save.setProperty("role", "primary")
+        self.copy = push_button("Copy", "Put the picture on the clipboard.", autoDefault=False)
+        self.cancel = push_button("Cancel", "Stop, and write nothing (Esc).", autoDefault=False)
+        self.save = push_button("Save…", "Choose a file, and write the picture to it.", role="primary", default=True)
         self._form, self._moving = form(), True
         self._fields: list[Entry | Options] = [
             self.part, self.kind, self.wide, self.high, self.first, self.last, self.count

@@ -5,6 +5,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
 from ulpscope.gui.widgets.basic import small_font
+from ulpscope.gui.widgets.plot import wash
 from ulpscope.gui.widgets.theme import THEME
 
 RUN = "run"
@@ -41,19 +42,16 @@ class DropTargets(QWidget):
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        veil, title = QColor(THEME.window), small_font(26)
-        veil.setAlpha(225)
-        title.setBold(True)
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.fillRect(self.rect(), veil)
+            painter.fillRect(self.rect(), wash(THEME.window, 225))
             for name, words in _TARGETS.items():
                 room, chosen = self.area(name).adjusted(_GAP, _GAP, -_GAP, -_GAP), name == self.target
                 style = Qt.PenStyle.SolidLine if chosen else Qt.PenStyle.DashLine
                 painter.setPen(QPen(QColor(THEME.accent if chosen else THEME.faint), 3 if chosen else 1.5, style))
                 painter.setBrush(QColor(THEME.control if chosen else THEME.card))
                 painter.drawRoundedRect(room, 14, 14)
-                painter.setFont(title)
+                painter.setFont(small_font(26, bold=True))
                 painter.setPen(QColor(THEME.accent if chosen else THEME.text))
                 painter.drawText(room.translated(0, -18), Qt.AlignmentFlag.AlignCenter, name.capitalize())
                 painter.setFont(small_font(14))

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QDialog, QFileDialog, QGridLayout, QLineEdit, QPlainTextEdit, QPushButton, QWidget
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFileDialog, QGridLayout, QLineEdit, QPlainTextEdit, QWidget
 
 from ulpscope.gpu.checks.kernel.cuda_source.signatures import KernelList
 from ulpscope.gpu.errors import InputError
@@ -17,7 +17,7 @@ from ulpscope.gpu.io.launch_file import ROLES, changed, checked, kernel_name, sa
 from ulpscope.gpu.io.readers import DTYPE_NAMES, parse_shape
 from ulpscope.gpu.parameters import parse_whole
 from ulpscope.gpu.request import GENERATED, Argument, KernelLaunch
-from ulpscope.gui.widgets.basic import Card, column, explained, holding, label, row, set_title
+from ulpscope.gui.widgets.basic import Card, Dialog, column, explained, holding, label, push_button, row
 from ulpscope.gui.widgets.fields import Entry, Options, add_row, form
 from ulpscope.gui.widgets.paths import ask_where_to_save
 
@@ -78,8 +78,8 @@ class _ArgumentRow:
             f"Contents of {self.name}",
             f"{', '.join(GENERATED)}, `uniform LOW HIGH`, or a file.",
         )
-        self.browse = explained(
-            QPushButton("File…", autoDefault=False), f"File for {self.name}", "Fill the buffer from a file."
+        self.browse = push_button(
+            "File…", "Fill the buffer from a file.", name=f"File for {self.name}", autoDefault=False
         )
         self.dtype = explained(
             Options((_DECLARED, *DTYPE_NAMES)),
@@ -126,15 +126,13 @@ class _ArgumentRow:
         return found | {"role": self.role.value(), "shape": shape, "contents": contents or "zeros"}
 
 
-class LaunchForm(QDialog):
+class LaunchForm(Dialog):
     submitted = Signal(object, object)  # the launch, and the file that it was saved to or None
 
     def __init__(self, parent: QWidget, outline: KernelList, launch: KernelLaunch | None) -> None:
-        super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._kernels, first = outline.kernels, next(iter(outline.kernels.values())).guess
-        self._source = Path(first.source)
-        set_title(self, f"Launch {self._source.name}")
+        first = next(iter(outline.kernels.values())).guess
+        super().__init__(parent, f"Launch {Path(first.source).name}")
+        self._kernels, self._source = outline.kernels, Path(first.source)
         self._files = {Path(path).name: (path, found) for path, found in outline.launch_files.items()}
         self.origin = explained(
             Options((*self._files, _SOURCE)),
@@ -166,11 +164,8 @@ class LaunchForm(QDialog):
         self.defines.setFixedHeight(112)
         self.problem = label(role="problem", wrap=True)
         self.problem.hide()
-        self.save = explained(
-            QPushButton("Save launch file…", autoDefault=False), "Save launch file", "Keep this form, for `check`."
-        )
-        self.run = explained(QPushButton("Run", default=True), "Run", "Compile the kernel, and run it as described.")
-        self.run.setProperty("role", "primary")
+        self.save = push_button("Save launch file…", "Keep this form, for `check`.", autoDefault=False)
+        self.run = push_button("Run", "Compile the kernel, and run it as described.", role="primary", default=True)
         self.rows: list[_ArgumentRow] = []
         self._table = QGridLayout()
         table = Card()

@@ -3,7 +3,7 @@
 import re
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QLabel, QPushButton, QSizePolicy
+from PySide6.QtWidgets import QLabel, QSizePolicy
 
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.strategies import strategies
@@ -11,7 +11,7 @@ from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.panels.evidence import Evidence
 from ulpscope.gui.state import AppState
 from ulpscope.gui.widgets import captions
-from ulpscope.gui.widgets.basic import Card, ElidedLabel, FoldButton, column, explained, row, set_role, tooltip
+from ulpscope.gui.widgets.basic import Card, ElidedLabel, FoldButton, column, push_button, row, set_role, tooltip
 from ulpscope.gui.widgets.verdict import Badge
 
 _MOST_LINES = 8
@@ -61,8 +61,7 @@ class Banner(Card):
         self.notes, self.settings = ElidedLabel("note", 11), ElidedLabel("note")
         self.settings.setSizePolicy(QSizePolicy.Policy.Minimum, QSizePolicy.Policy.Preferred)
         self.problem = ProblemNote()  # the window lays it out, since it must be seen where the banner is not
-        self.remedy = explained(QPushButton(), "Use the remedy", "Switch to the strategy that cures this (U).")
-        self.remedy.setProperty("role", "link")
+        self.remedy = push_button("", "Switch to the strategy that cures this (U).", name="Use the remedy", role="link")
         self.unfold = FoldButton("Evidence", "The findings and the measurements behind the verdict (E).")
         self.unfold.setProperty("role", "link")
         self.evidence = Evidence()

@@ -8,10 +8,8 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QColor, QGuiApplication, QResizeEvent, QStandardItem, QStandardItemModel
 from PySide6.QtWidgets import (
     QBoxLayout,
-    QDialog,
     QHeaderView,
     QPlainTextEdit,
-    QPushButton,
     QSizePolicy,
     QTableView,
     QWidget,
@@ -22,11 +20,14 @@ from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.text import brief
 from ulpscope.gui.widgets.basic import (
     Chooser,
+    Dialog,
     ElidedLabel,
+    cell_alignment,
     column,
     explained,
     holding,
     label,
+    push_button,
     row,
     set_role,
     small_font,
@@ -55,15 +56,13 @@ def _key() -> dict[str, str]:
     }
 
 
-class SourceDialog(QDialog):
+class SourceDialog(Dialog):
     def __init__(self, entry: Row, parent: QWidget) -> None:
-        super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle(f"CUDA source of {entry.strategy}")
+        super().__init__(parent, f"CUDA source of {entry.strategy}")
         self.text = QPlainTextEdit(entry.source, readOnly=True, lineWrapMode=QPlainTextEdit.LineWrapMode.NoWrap)
         self.text.setProperty("role", "digits")
         self.text.setAccessibleName("CUDA source")
-        self.copy = explained(QPushButton("Copy all"), "Copy all", "Put the source on the clipboard.")
+        self.copy = push_button("Copy all", "Put the source on the clipboard.")
         self.copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(entry.source))
         self.setLayout(column(self.text, row(None, self.copy), margin=10))
         self.resize(920, 640)
@@ -90,14 +89,12 @@ class BoardView(QWidget):
         self.board: Ranking | None = None
         self._bare = False
         self._replot = Throttle(self, self._plot, 0.1)  # where the names go depends on its size
-        self.run = explained(
-            QPushButton("Try every strategy"), "Try every strategy", "Run each strategy on the current experiment (B)."
-        )
+        self.run = push_button("Try every strategy", "Run each strategy on the current experiment (B).")
         self.need = explained(Chooser(), "Need", "What the recommended strategy must achieve.")
         self.need.offer(NEEDS.values(), NEEDS["repeatable"])
         self.advice = ElidedLabel(shrinks_to=10)
-        self.use = explained(QPushButton("Use"), "Use the strategy", "Run the experiment with the selected strategy.")
-        self.source = explained(QPushButton("CUDA source"), "CUDA source", "The selected strategy, to take home.")
+        self.use = push_button("Use", "Run the experiment with the selected strategy.", name="Use the strategy")
+        self.source = push_button("CUDA source", "The selected strategy, to take home.")
         self.model = QStandardItemModel(self)
         self.model.setSortRole(_SORT_KEY)
         self.table = table = QTableView(showGrid=False)
@@ -113,7 +110,7 @@ class BoardView(QWidget):
         table.verticalHeader().setMinimumSectionSize(1)
         table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         table.horizontalHeader().setHighlightSections(False)
-        table.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        table.horizontalHeader().setDefaultAlignment(cell_alignment(left=False))
         table.setSizeAdjustPolicy(QTableView.SizeAdjustPolicy.AdjustToContents)
         self.plot = Plot(
             "Error against time", "Lower is more accurate, and further left is faster.", 56, zooms_both=True
@@ -175,15 +172,14 @@ class BoardView(QWidget):
         if board:
             self.model.setHorizontalHeaderLabels(board.columns())
             for number in (0, 1):
-                left = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+                left = cell_alignment(left=True)
                 self.model.setHeaderData(number, Qt.Orientation.Horizontal, left, Qt.ItemDataRole.TextAlignmentRole)
             for entry in board.strategies:
                 items = [QStandardItem(text) for text in entry.cells()]
                 for number, (item, key) in enumerate(zip(items, _sort_keys(entry), strict=True)):
                     item.setData(key, _SORT_KEY)
                     item.setToolTip(tooltip(entry.headline))
-                    side = Qt.AlignmentFlag.AlignLeft if number < 2 else Qt.AlignmentFlag.AlignRight
-                    item.setTextAlignment(side | Qt.AlignmentFlag.AlignVCenter)
+                    item.setTextAlignment(cell_alignment(left=number < 2))
                 items[0].setForeground(QColor(self._colour(entry)))
                 self.model.appendRow(items)
             for number in _FINE_PRINT:

@@ -8,7 +8,7 @@ from ulpscope.gpu.analysis.verdict.findings import Finding
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.checks.formula.wording import percent
 from ulpscope.gpu.text import brief
-from ulpscope.gui.widgets.basic import Card, flat_button, label
+from ulpscope.gui.widgets.basic import Card, label, push_button
 from ulpscope.gui.widgets.captions import naming_controls
 from ulpscope.gui.widgets.theme import px
 
@@ -69,8 +69,9 @@ class Evidence(Card):
                 self.updateGeometry()
 
     def _button(self, number: int, finding: Finding) -> QWidget:
-        button = flat_button(finding.kind, f"{_STRENGTHS.get(finding.strength, '')} Click to go there on the maps.")
-        button.setProperty("role", "link")
+        button = push_button(
+            finding.kind, f"{_STRENGTHS.get(finding.strength, '')} Click to go there on the maps.", role="link"
+        )
         button.clicked.connect(lambda: self.finding_chosen.emit(self._findings[number]))
         return button
 

@@ -2,11 +2,11 @@
 
 from PySide6.QtCore import QPoint, QRect, QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPaintEvent, QPen, QPixmap
-from PySide6.QtWidgets import QDialog, QGridLayout, QPushButton, QWidget
+from PySide6.QtWidgets import QGridLayout, QPushButton, QWidget
 
 from ulpscope.gui.examples import Example, built_in, with_formulas
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import Card, column, explained, label, small_font
+from ulpscope.gui.widgets.basic import Card, Dialog, column, explained, label, small_font
 from ulpscope.gui.widgets.theme import THEME
 
 THUMBNAIL, _TILE, _PAD = QSize(216, 96), QSize(232, 184), 8  # pixels
@@ -30,9 +30,7 @@ class Tile(QPushButton):
             painter.setBrush(QColor(THEME.control))
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(1, 1, -1, -1), 8, 8)
             words = self.rect().adjusted(_PAD, THUMBNAIL.height() + _PAD + 6, -_PAD // 2, -_PAD // 2)
-            title = small_font(14)
-            title.setBold(True)
-            painter.setFont(title)
+            painter.setFont(small_font(14, bold=True))
             painter.setPen(QColor(THEME.text))
             painter.drawText(words, self.example.title)
             painter.setFont(small_font(12))
@@ -45,13 +43,11 @@ class Tile(QPushButton):
             painter.drawPixmap(room, self._picture)
 
 
-class Gallery(QDialog):
+class Gallery(Dialog):
     chosen = Signal(object)  # an Example
 
     def __init__(self, parent: QWidget, state: AppState) -> None:
-        super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Examples")
+        super().__init__(parent, "Examples")
         scripts = [] if state.remote else with_formulas(state.backend, bool(state.has_gpu))  # they are files here
         groups = {
             "BUG OR ROUNDING? A KERNEL AGAINST ITS FORMULA": scripts,

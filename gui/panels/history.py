@@ -6,14 +6,14 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QResizeEvent
-from PySide6.QtWidgets import QBoxLayout, QGridLayout, QPushButton, QSizePolicy, QSlider, QWidget
+from PySide6.QtWidgets import QBoxLayout, QGridLayout, QSizePolicy, QSlider, QWidget
 
 from ulpscope.gpu.analysis.maps.history import ROWS_EITHER_SIDE, Add, Steps, Traced
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.text import brief
 from ulpscope.gui.panels.matmul_block import BlockView
 from ulpscope.gui.panels.significands import Significands
-from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, explained, holding, label, row
+from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, explained, holding, label, push_button, row
 from ulpscope.gui.widgets.plot import Marker, Numbering, Plot, pen
 from ulpscope.gui.widgets.theme import THEME, follow_theme, px
 
@@ -69,16 +69,12 @@ class HistoryView(QWidget):
         super().__init__()
         self._landmarks: dict[str, int] = {}
         self.caption = ElidedLabel(shrinks_to=11)
-        self.again = explained(QPushButton("Trace again"), "Trace again", "Trace two more runs of the pinned element.")
-        self.play = explained(QPushButton("Play"), "Play", "Go through the adds one by one.")
-        self.play.setCheckable(True)
+        self.again = push_button("Trace again", "Trace two more runs of the pinned element.")
+        self.play = push_button("Play", "Go through the adds one by one.", checkable=True)
         self.slider = explained(
             QSlider(Qt.Orientation.Horizontal), "Step", "The add shown. The arrow keys move by one."
         )
-        self.jumps = {
-            name: explained(QPushButton(name.capitalize()), name.capitalize(), text)
-            for name, text in _LANDMARKS.items()
-        }
+        self.jumps = {name: push_button(name.capitalize(), text) for name, text in _LANDMARKS.items()}
         self.runs = [_RunColumn(letter) for letter in "AB"]
         self.block = BlockView()
 

@@ -11,7 +11,7 @@ from ulpscope.gpu.analysis.maps.element import ElementInfo
 from ulpscope.gui.panels.bits import Bits
 from ulpscope.gui.panels.histogram import HistogramView
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, explained, flat_button, label, offer_tabs, row
+from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, explained, label, offer_tabs, push_button, row
 from ulpscope.gui.widgets.captions import shown_numbers
 from ulpscope.gui.widgets.theme import THEME, follow_theme, px
 from ulpscope.gui.widgets.throttle import Throttle
@@ -60,7 +60,9 @@ class Inspector(Card):
     def __init__(self, state: AppState) -> None:
         super().__init__()
         self._state, self.place = state, ElidedLabel("title")
-        self.all_digits = flat_button("All digits", "Every digit of each number, in place of about six (P).", True)
+        self.all_digits = push_button(
+            "All digits", "Every digit of each number, in place of about six (P).", role="flat", checkable=True
+        )
         self.all_digits.toggled.connect(state.set_all_digits)
         state.digits_changed.connect(self._draw)
         self._hint = label(

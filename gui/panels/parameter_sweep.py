@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ulpscope.gpu.app.engine import messages as m
 from ulpscope.gpu.checks.formula.sweep import SweepPoint
@@ -14,7 +14,7 @@ from ulpscope.gpu.parameters import parse_real, parse_whole
 from ulpscope.gpu.request import FunctionRequest, Request
 from ulpscope.gpu.text import counted
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import Chooser, column, explained, label, row, short
+from ulpscope.gui.widgets.basic import Chooser, column, explained, label, push_button, row, short
 from ulpscope.gui.widgets.fields import Entry
 from ulpscope.gui.widgets.numbering import decade_label
 from ulpscope.gui.widgets.plot import Marker, Numbering, Plot, pen
@@ -74,8 +74,7 @@ class SweepView(QWidget):
         )
         self.count = explained(Entry(), "Values", "How many values to try. Your function runs once for each.")
         self.count.set_value(13)
-        self.run = explained(QPushButton("Sweep"), "Sweep", "Run your function at each value, and judge it.")
-        self.run.setProperty("role", "primary")
+        self.run = push_button("Sweep", "Run your function at each value, and judge it.", role="primary")
         self.measure = explained(Chooser(), "Measure", "What the plot's height shows.")
         self.measure.offer(_MEASURES, next(iter(_MEASURES)))
         self.tolerance = explained(Entry(), "Tolerance", "In the measure shown. A larger error fails, as a bug does.")

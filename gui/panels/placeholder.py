@@ -1,10 +1,9 @@
 """Stands in for the results while there are none: what is being waited for, or what to do next."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QPushButton
 
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, explained, label, row, short
+from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, label, push_button, row, short
 
 
 class Placeholder(Card):
@@ -12,8 +11,7 @@ class Placeholder(Card):
         super().__init__()
         self._state = state
         self.title, self.hint = ElidedLabel("headline"), label(role="muted", wrap=True)
-        self.form = explained(QPushButton("Launch form…"), "Launch form", "The grid, the block and the arguments.")
-        self.form.setProperty("role", "primary")
+        self.form = push_button("Launch form…", "The grid, the block and the arguments.", role="primary")
         for text in (self.title, self.hint):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.setLayout(column(None, self.title, self.hint, row(None, self.form, None), None, margin=24, spacing=10))

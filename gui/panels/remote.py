@@ -1,33 +1,30 @@
 """The window's side of a GPU over ssh: choosing the host, showing the link's state, and reconnecting."""
 
-from PySide6.QtCore import QObject, Qt, Signal
-from PySide6.QtWidgets import QDialog, QLineEdit, QPushButton, QWidget
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ulpscope.gpu.app.engine.ssh import DEFAULT_COMMAND, Remote
 from ulpscope.gpu.errors import InputError
 from ulpscope.gui.engine_client import EngineClient
 from ulpscope.gui.preferences import Preferences
-from ulpscope.gui.widgets.basic import column, explained, holding, label, row
+from ulpscope.gui.widgets.basic import Dialog, column, explained, holding, label, push_button, row
 from ulpscope.gui.widgets.fields import form
 from ulpscope.gui.widgets.paths import set_remote_host
 
 
-class HostDialog(QDialog):
+class HostDialog(Dialog):
     chosen = Signal(object)  # a Remote
 
     def __init__(self, parent: QWidget, host: str, command: str) -> None:
-        super().__init__(parent)
-        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.setWindowTitle("Use a remote GPU")
+        super().__init__(parent, "Use a remote GPU")
         self.host = explained(QLineEdit(host), "Host", "As you would give it to ssh. Your ssh config applies.")
         self.command = explained(QLineEdit(command), "Command", "What runs ulpscope there, as in ~/env/bin/ulpscope.")
         self.host.setPlaceholderText("name, or user@name")
         self.command.setPlaceholderText(DEFAULT_COMMAND)
         self.problem = label(role="problem", wrap=True)
         self.problem.hide()
-        self.go = explained(QPushButton("Connect", default=True), "Connect", "Log in, and compute there from now on.")
-        self.go.setProperty("role", "primary")
-        cancel = explained(QPushButton("Cancel", autoDefault=False), "Cancel", "Change nothing (Esc).")
+        self.go = push_button("Connect", "Log in, and compute there from now on.", role="primary", default=True)
+        cancel = push_button("Cancel", "Change nothing (Esc).", autoDefault=False)
         fields = form()
         for field in (self.host, self.command):
             fields.addRow(label(field.accessibleName(), "field"), field)
@@ -55,10 +52,9 @@ class RemoteLink(QObject):
         super().__init__(parent)
         self._parent, self._engine, self._preferences = parent, engine, preferences
         self.state = explained(label(role="muted"), "Link", "The computer that the engine runs on.")
-        self.reconnect = explained(QPushButton("Reconnect"), "Reconnect", "Log in again, and rerun this (Ctrl+R).")
-        self.reconnect.setProperty("role", "primary")
-        change = explained(QPushButton("Host and command…"), "Host and command", "Change where to connect.")
-        leave = explained(QPushButton("Use this computer"), "Use this computer", "Stop using the remote GPU.")
+        self.reconnect = push_button("Reconnect", "Log in again, and rerun this (Ctrl+R).", role="primary")
+        change = push_button("Host and command…", "Change where to connect.")
+        leave = push_button("Use this computer", "Stop using the remote GPU.")
         self.offer = holding(row(self.reconnect, change, leave, None))  # while the link is down
         change.clicked.connect(self.ask)
         leave.clicked.connect(lambda: self.move_requested.emit(None))

@@ -16,6 +16,7 @@ from ulpscope.gpu.workloads import workloads
 from ulpscope.gui.state import AppState
 from ulpscope.gui.widgets.basic import ElidedLabel, column, explained
 from ulpscope.gui.widgets.code import NumberedCode
+from ulpscope.gui.widgets.plot import wash
 from ulpscope.gui.widgets.theme import THEME, follow_theme
 
 _CORE = re.compile(r"\b(add|atomic_?[A-Za-z]+|plus|place|fma\w*|mma\w*)\(|\b(out|slots)\[\w+\] = ")
@@ -80,9 +81,8 @@ class Listing(QWidget):
         policy.setVerticalStretch(min(code.text.count("\n") + 4, _TALLEST))
         self.setSizePolicy(policy)
         self.text.setPlainText(code.text.rstrip())
-        marked, comment, wash = QTextCharFormat(), QTextCharFormat(), QColor(THEME.accent)
-        wash.setAlpha(48)
-        marked.setBackground(wash)
+        marked, comment = QTextCharFormat(), QTextCharFormat()
+        marked.setBackground(wash(THEME.accent, 48))
         marked.setProperty(QTextFormat.Property.FullWidthSelection, True)
         comment.setForeground(QColor(THEME.muted))
         lines, document = self.text.toPlainText().split("\n"), self.text.document()

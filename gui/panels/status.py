@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QProgressBar, QSizePolicy, QStatusBar
 from ulpscope.gpu.analysis.maps.element import ElementInfo
 from ulpscope.gpu.text import duration
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import ElidedLabel, flat_button, holding, row
+from ulpscope.gui.widgets.basic import ElidedLabel, holding, push_button, row
 from ulpscope.gui.widgets.captions import shown_numbers
 from ulpscope.gui.widgets.throttle import Throttle
 
@@ -25,7 +25,7 @@ class StatusLine(QStatusBar):
         self.reading = ElidedLabel("digits", shrinks_to=11, parts_end=_BETWEEN, more="")
         self.task, self.bar = ElidedLabel("muted"), QProgressBar(maximum=1000, textVisible=False)
         self.bar.setFixedWidth(90)
-        self.cancel = flat_button("Cancel", "Stop, and keep what there is (Esc).")
+        self.cancel = push_button("Cancel", "Stop, and keep what there is (Esc).", role="flat")
         self.busy = holding(row(self.task, self.bar, self.cancel, spacing=10))
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.addWidget(self.reading, 1)

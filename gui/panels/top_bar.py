@@ -1,22 +1,19 @@
 """The top line: the ways in, the menus, the status, and where the results were computed."""
 
-from PySide6.QtWidgets import QMenuBar, QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QMenuBar, QSizePolicy, QWidget
 
 from ulpscope.gui.panels.status import StatusLine
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import explained, label, row, tooltip
+from ulpscope.gui.widgets.basic import label, push_button, row, tooltip
 
 
 class TopBar(QWidget):
     def __init__(self, state: AppState, link: QWidget) -> None:
         super().__init__()
         self._state = state
-        self.examples = explained(QPushButton("Examples"), "Examples", "A gallery of kernels to explore (Ctrl+L).")
-        self.examples.setProperty("role", "primary")
-        self.open = explained(
-            QPushButton("Open…"), "Open", "Your own arrays, script or kernel (Ctrl+O). You can also drop or paste them."
-        )
-        self.tour = explained(QPushButton("Tour"), "Tour", "Floating point on a GPU, step by step (Ctrl+T).")
+        self.examples = push_button("Examples", "A gallery of kernels to explore (Ctrl+L).", role="primary")
+        self.open = push_button("Open…", "Your own arrays, script or kernel (Ctrl+O). You can also drop or paste them.")
+        self.tour = push_button("Tour", "Floating point on a GPU, step by step (Ctrl+T).")
         self.menu_bar, self.status, self.device = QMenuBar(), StatusLine(state), label(role="chip")
         self.menu_bar.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.device.hide()

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QColor
-from PySide6.QtWidgets import QFrame, QPushButton, QWidget
+from PySide6.QtWidgets import QFrame, QWidget
 
 from ulpscope.gpu.analysis.maps.heatmap import SHADES
 from ulpscope.gpu.analysis.maps.layers import Mark
@@ -13,7 +13,7 @@ from ulpscope.gui.maps.colours import colour_table
 from ulpscope.gui.panels.trace_plots import DepthPlot, PositionMap, decades, power
 from ulpscope.gui.panels.trace_tree import StepTree
 from ulpscope.gui.state import AppState
-from ulpscope.gui.widgets.basic import ElidedLabel, column, explained, holding, label, row
+from ulpscope.gui.widgets.basic import ElidedLabel, column, holding, label, push_button, row
 from ulpscope.gui.widgets.captions import step_findings
 from ulpscope.gui.widgets.theme import THEME, follow_theme, px
 
@@ -38,7 +38,7 @@ class TraceView(QWidget):
             label(text, "small") for text in ("— error with what was inherited", "● own error", "● at fault")
         ]
         help_text = "Save this step's inputs with a small script that reproduces it, as one archive."
-        self.save = explained(QPushButton("Save as script…"), "Save as script", help_text)
+        self.save = push_button("Save as script…", help_text)
         heading = row(self.caption, self.save, spacing=12)
         heading.setStretch(0, 1)
         self._broken = label(" ■ not finite", "small")

@@ -12,7 +12,7 @@ from ulpscope.gpu.analysis.maps.history import Traced
 from ulpscope.gpu.analysis.maps.writes import PAGE, Write, WritePage
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gui.panels.source import Code, Listing
-from ulpscope.gui.widgets.basic import column, explained, label, short
+from ulpscope.gui.widgets.basic import cell_alignment, column, explained, label, short
 from ulpscope.gui.widgets.theme import THEME, px
 
 Index = QModelIndex | QPersistentModelIndex
@@ -53,19 +53,14 @@ class _Rows(QAbstractTableModel):
     def columnCount(self, parent: Index = _TOP) -> int:
         return len(WRITE_HEADINGS)
 
-    @staticmethod
-    def _alignment(column: int) -> Qt.AlignmentFlag:
-        side = Qt.AlignmentFlag.AlignLeft if column in WRITE_WORDS else Qt.AlignmentFlag.AlignRight
-        return side | Qt.AlignmentFlag.AlignVCenter
-
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if orientation == Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole:
             return WRITE_HEADINGS[section]
-        return self._alignment(section) if role == Qt.ItemDataRole.TextAlignmentRole else None
+        return cell_alignment(left=section in WRITE_WORDS) if role == Qt.ItemDataRole.TextAlignmentRole else None
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         if role == Qt.ItemDataRole.TextAlignmentRole:
-            return self._alignment(index.column())
+            return cell_alignment(left=index.column() in WRITE_WORDS)
         if not (write := self.write(index.row())):
             return None
         if role == Qt.ItemDataRole.ForegroundRole and any(word in write.cells[-1] for word in _ALARMS):

@@ -1,12 +1,12 @@
 """The side panel's parts for the user's kernels: watching and shaking, loops, a fix, switches and compute-sanitizer."""
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ulpscope.gpu.checks.validate import adjust_launch
 from ulpscope.gpu.io.launch_file import FIXES
 from ulpscope.gpu.request import KernelLaunch, TraceRequest, UserRequest
-from ulpscope.gui.widgets.basic import column, explained, label, row
+from ulpscope.gui.widgets.basic import column, explained, label, push_button, row
 from ulpscope.gui.widgets.fields import Entry, Options, add_row, form
 
 _SWITCHES = {
@@ -21,14 +21,11 @@ class WatchButtons(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.watch = explained(
-            QPushButton("Watch"),
-            "Watch",
-            "Log who writes each element, and look for threads that overwrite each other.",
+        self.watch = push_button(
+            "Watch", "Log who writes each element, and look for threads that overwrite each other.", checkable=True
         )
-        self.shake = explained(QPushButton("Shake"), "Shake", "Rerun each kernel with random delays, to provoke races.")
+        self.shake = push_button("Shake", "Rerun each kernel with random delays, to provoke races.", checkable=True)
         for button in (self.watch, self.shake):
-            button.setCheckable(True)
             button.clicked.connect(self.edited)
         self.setLayout(row(self.watch, self.shake))
 
@@ -43,13 +40,9 @@ class KernelControls(QWidget):
 
     def __init__(self) -> None:
         super().__init__()
-        self.edit = explained(
-            QPushButton("Launch form…"), "Launch form", "The grid, the block, the defines and the arguments."
-        )
-        self.sanitize = explained(
-            QPushButton("Run compute-sanitizer"),
-            "Run compute-sanitizer",
-            "Look for bad addresses, races in shared memory and bad barriers.",
+        self.edit = push_button("Launch form…", "The grid, the block, the defines and the arguments.")
+        self.sanitize = push_button(
+            "Run compute-sanitizer", "Look for bad addresses, races in shared memory and bad barriers."
         )
         self.loops = explained(Entry(), "Loops", "The value of the define or scalar that means loops.")
         self.launches = explained(Entry(), "Launches", "Per run.")

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QHeaderView, QTableView
 from ulpscope.gpu.analysis.verdict.report import WORST_FIRST, OutputReport
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.text import brief
-from ulpscope.gui.widgets.basic import explained, short, tooltip
+from ulpscope.gui.widgets.basic import cell_alignment, explained, short, tooltip
 from ulpscope.gui.widgets.captions import naming_controls
 from ulpscope.gui.widgets.theme import follow_theme, px
 from ulpscope.gui.widgets.verdict import verdict_icon
@@ -68,7 +68,7 @@ class _Model(QAbstractTableModel):
             return None
         title = list(_HEADINGS)[section]
         found: dict[int, Any] = {_Role.DisplayRole: title, _Role.ToolTipRole: _HEADINGS[title]}
-        return _alignment(section) if role == _Role.TextAlignmentRole else found.get(role)
+        return cell_alignment(left=section < 2) if role == _Role.TextAlignmentRole else found.get(role)
 
     def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
         row = self.rows[index.row()]
@@ -82,7 +82,7 @@ class _Model(QAbstractTableModel):
             case _Role.ToolTipRole:
                 return tooltip(f"{row.name}: {naming_controls(row.headline)}")
             case _Role.TextAlignmentRole:
-                return _alignment(index.column())
+                return cell_alignment(left=index.column() < 2)
         return None
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
@@ -98,10 +98,6 @@ class _Model(QAbstractTableModel):
         elif rows != self.rows:
             self.rows = rows
             self.dataChanged.emit(self.index(0, 0), self.index(len(rows) - 1, len(_HEADINGS) - 1))
-
-
-def _alignment(column: int) -> Qt.AlignmentFlag:
-    return (Qt.AlignmentFlag.AlignLeft if column < 2 else Qt.AlignmentFlag.AlignRight) | Qt.AlignmentFlag.AlignVCenter
 
 
 class OutputTable(QTableView):

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from PySide6.QtWidgets import QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from ulpscope.gui.widgets.basic import ElidedLabel, column, explained, holding, label, tooltip
+from ulpscope.gui.widgets.basic import ElidedLabel, column, holding, label, push_button, tooltip
 
 _MOST_LINES, _LONGEST = 12, 90
 
@@ -14,9 +14,7 @@ class RecordingNote(QWidget):
         super().__init__()
         self.name, self.facts = ElidedLabel(), label(role="small", wrap=True)
         self.facts.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self.run = explained(
-            QPushButton("Run it live"), "Run it live", "Leave the recording and run its settings, as any change does."
-        )
+        self.run = push_button("Run it live", "Leave the recording and run its settings, as any change does.")
         self.about = holding(column(label("RECORDING", "section"), self.name, self.facts, spacing=5))
         self.setLayout(column(self.about, self.run, spacing=5))
         self.hide()

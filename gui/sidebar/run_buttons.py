@@ -1,26 +1,24 @@
 """Live, Step, Count the adds and First loss."""
 
-from PySide6.QtWidgets import QPushButton, QWidget
+from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.analysis.maps.layers import MISSING_ADDS
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gpu.text import counted
-from ulpscope.gui.widgets.basic import ElidedLabel, column, explained, row
+from ulpscope.gui.widgets.basic import ElidedLabel, column, push_button, row
 
 
 class RunButtons(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.live = explained(QPushButton("Live"), "Live", "Keep adding runs (Space).")
-        self.step = explained(QPushButton("Step"), "Step", "Pause, and add one run (.).")
-        self.count_adds = explained(
-            QPushButton("Count the adds"),
+        self.live = push_button("Live", "Keep adding runs (Space).", checkable=True)
+        self.step = push_button("Step", "Pause, and add one run (.).")
+        self.count_adds = push_button(
             "Count the adds",
             "Rerun with every term 1 in an integer, where rounding cannot hide one, and map the missing adds (C).",
+            checkable=True,
         )
-        self.jump = explained(QPushButton("First loss"), "Go to first loss", "Set the loops to the threshold (T).")
-        self.live.setCheckable(True)
-        self.count_adds.setCheckable(True)
+        self.jump = push_button("First loss", "Set the loops to the threshold (T).", name="Go to first loss")
         self.run_count = ElidedLabel("muted")
         layout = column(row(self.live, self.step, None, self.run_count), row(self.count_adds, self.jump), spacing=5)
         layout.setContentsMargins(0, 6, 0, 0)

@@ -3,7 +3,6 @@
 from functools import partial
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QPushButton
 
 from ulpscope.gpu.checks.validate import make_user_request
 from ulpscope.gpu.errors import InputError
@@ -13,7 +12,7 @@ from ulpscope.gpu.request import FilesRequest, RecordingRequest, Request, TraceR
 from ulpscope.gui.examples import line_of
 from ulpscope.gui.sidebar.input_parameters import InputParameters
 from ulpscope.gui.sidebar.kernel_controls import KernelControls, WatchButtons
-from ulpscope.gui.widgets.basic import Card, ElidedLabel, Fold, column, explained, label
+from ulpscope.gui.widgets.basic import Card, ElidedLabel, Fold, column, explained, label, push_button
 from ulpscope.gui.widgets.captions import naming_controls
 from ulpscope.gui.widgets.fields import Entry, Options, add_row, form
 from ulpscope.gui.widgets.paths import beside, remote_host, with_function
@@ -67,9 +66,7 @@ class UserPanel(Card):
         self.timeout = explained(Entry(), "Time limit", "Seconds for one run.")
         self.shape.setPlaceholderText(_AS_SAVED)
         self.runs_axis.setPlaceholderText(_NONE)
-        self.back = explained(
-            QPushButton("Back to the examples"), "Back to the examples", "Close this, and return to the examples."
-        )
+        self.back = push_button("Back to the examples", "Close this, and return to the examples.")
         self._of_files, self._of_functions = (
             (self.dtype, self.shape, self.runs_axis, self.decimal),
             (self.runs, self.timeout),

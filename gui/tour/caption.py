@@ -2,11 +2,11 @@
 
 from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetrics, QPainter, QPaintEvent
-from PySide6.QtWidgets import QPushButton, QWidget
+from PySide6.QtWidgets import QWidget
 
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gui.widgets import captions
-from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, explained, holding, label, row
+from ulpscope.gui.widgets.basic import Card, ElidedLabel, column, holding, label, push_button, row
 from ulpscope.gui.widgets.theme import THEME, follow_theme, px
 from ulpscope.gui.widgets.verdict import Badge
 
@@ -75,10 +75,10 @@ class Footer(QWidget):
         super().__init__()
         self.place, self.evidence = label(role="title"), ElidedLabel("muted", shrinks_to=11)
         self.device = label(role="chip")
-        self.back = explained(QPushButton("Back"), "Go back", "Undo the try, or go a step back (Left or Page Up).")
-        self.next = explained(QPushButton("Next"), "Go on", "Try it, then the next step (Right or Page Down).")
-        self.present = explained(QPushButton("Present"), "Present", "Full screen, with large type (F5).")
-        self.leave = explained(QPushButton("End the tour"), "End the tour", "Keep this experiment, and see it all (Q).")
+        self.back = push_button("Back", "Undo the try, or go a step back (Left or Page Up).", name="Go back")
+        self.next = push_button("Next", "Try it, then the next step (Right or Page Down).", name="Go on")
+        self.present = push_button("Present", "Full screen, with large type (F5).")
+        self.leave = push_button("End the tour", "Keep this experiment, and see it all (Q).")
         self.buttons = holding(row(self.back, self.next, self.present, self.leave))
         self._evidence = self._news = self._age = ""
         layout = row(self.place, self.buttons, self.evidence, self.device, spacing=14)

@@ -2,13 +2,14 @@
 
 import html
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtGui import QFont, QFontMetrics, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
+    QDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -21,7 +22,6 @@ from PySide6.QtWidgets import (
     QStyleOptionComboBox,
     QStylePainter,
     QTabBar,
-    QTabWidget,
     QVBoxLayout,
     QWidget,
 )
@@ -65,9 +65,11 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     return widget
 
 
-def small_font(pixels: int = 11) -> QFont:
+def small_font(pixels: int = 11, bold: bool = False) -> QFont:
     font = QFont()
     font.setPixelSize(px(pixels))
+    if bold:
+        font.setBold(True)
     return font
 
 
@@ -143,12 +145,16 @@ def set_role(widget: QWidget, role: str) -> None:
         widget.updateGeometry()
 
 
-def offer_tabs(tabs: QTabBar | QTabWidget, offered: Iterable[bool]) -> None:
+def offer_tabs(tabs: QTabBar, offered: Iterable[bool]) -> None:
     """A call that changes nothing makes Qt forget the layout that an earlier one needs, so none is made."""
     for number, visible in enumerate(offered):
         if tabs.isTabVisible(number) != visible:
             tabs.setTabVisible(number, visible)
             tabs.updateGeometry()
+
+
+def cell_alignment(left: bool) -> Qt.AlignmentFlag:
+    return (Qt.AlignmentFlag.AlignLeft if left else Qt.AlignmentFlag.AlignRight) | Qt.AlignmentFlag.AlignVCenter
 
 
 class Chooser(QComboBox):
@@ -238,10 +244,10 @@ class Footnote(QWidget):
         self.contents.setVisible(height <= self.height())
 
 
-def flat_button(text: str, help_text: str, checkable: bool = False) -> QPushButton:
-    button = explained(QPushButton(text), text, help_text)
-    button.setProperty("role", "flat")
-    button.setCheckable(checkable)
+def push_button(text: str, help_text: str, name: str = "", role: str | None = None, **properties: Any) -> QPushButton:
+    """Its accessible name is its text, unless one is given."""
+    button = explained(QPushButton(text, **properties), name or text.removesuffix("…"), help_text)
+    button.setProperty("role", role)
     return button
 
 
@@ -267,6 +273,13 @@ class Fold(QWidget):
         self.setLayout(column(row(self.button, None), self.body, spacing=2))
         self.body.hide()
         self.button.toggled.connect(self.body.setVisible)
+
+
+class Dialog(QDialog):
+    def __init__(self, parent: QWidget, title: str) -> None:
+        super().__init__(parent)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        set_title(self, title)
 
 
 class Card(QFrame):

@@ -1,7 +1,7 @@
 """The colour, the icon and the badge of each verdict."""
 
 from PySide6.QtCore import QByteArray, QRectF, QSize, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetrics, QIcon, QPainter, QPaintEvent, QPixmap
+from PySide6.QtGui import QColor, QFontMetrics, QIcon, QPainter, QPaintEvent, QPixmap
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
@@ -62,13 +62,8 @@ class Badge(QWidget):
             self.updateGeometry()
             self.update()
 
-    def _font(self) -> QFont:
-        font = small_font(16)
-        font.setBold(True)
-        return font
-
     def sizeHint(self) -> QSize:
-        return QSize(QFontMetrics(self._font()).horizontalAdvance(self.verdict) + px(52), px(38))
+        return QSize(QFontMetrics(small_font(16, bold=True)).horizontalAdvance(self.verdict) + px(52), px(38))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         colour = verdict_colour(self.verdict if self.isEnabled() else "")
@@ -79,6 +74,6 @@ class Badge(QWidget):
             painter.drawRoundedRect(self.rect(), px(7), px(7))
             icon = QRectF(px(10), (self.height() - px(22)) / 2, px(22), px(22))
             _paint_icon(painter, icon, self.verdict, THEME.card, colour)
-            painter.setFont(self._font())
+            painter.setFont(small_font(16, bold=True))
             painter.setPen(QColor(THEME.card))
             painter.drawText(self.rect().adjusted(px(39), 0, 0, 0), Qt.AlignmentFlag.AlignVCenter, self.verdict)
