@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import FORMATS, Format
-from ulpscope.gpu.parameters import Value
+from ulpscope.gpu.parameters import Positive, Value
 
 BACKENDS = ("auto", "cuda", "cpu")
 SHIPPED = "ulpscope:"  # before the path of a recording in resources/, which every engine has, wherever it runs
@@ -21,9 +21,7 @@ DEFAULT_CALL_TIMEOUT = 60.0
 
 GENERATED = ("zeros", "ones", "ramp", "uniform", "normal")
 
-Side = Annotated[int, Meta(ge=1, le=2**31 - 1)]
-
-Extent = Annotated[tuple[Side, ...], Meta(min_length=1, max_length=3)]
+Extent = Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]
 
 # What is not finite is held as a word, since the JSON between processes has no such numbers.
 Number = bool | int | float | Literal["inf", "-inf", "nan"]
@@ -37,7 +35,7 @@ class Argument(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     name: str
     value: Number | tuple[Number, ...] | None = None
     role: Literal["input", "accumulator", "output", "scratch"] | None = None
-    shape: Annotated[tuple[Side, ...], Meta(max_length=32)] | None = None  # a file's own, if left out
+    shape: Annotated[tuple[Positive, ...], Meta(max_length=32)] | None = None  # a file's own, if left out
     contents: Text = "zeros"  # a word of GENERATED, `uniform LOW HIGH`, or a file
     dtype: str | None = None  # as the signature declares, if left out
     written: Annotated[int, Meta(ge=0)] | None = None  # how many of an output's first elements must be written
@@ -148,6 +146,7 @@ class BaseRequest(Tagged, frozen=True, kw_only=True):
     runs: int = DEFAULT_RUNS  # of a workload or of code
     backend: str = "auto"  # where ulpscope's own kernels run
     tolerance_ulps: float | None = None  # of the threshold; None chooses by the data
+    is_code = True  # it can be run again and again
 
     @property
     def title(self) -> str:
@@ -157,11 +156,6 @@ class BaseRequest(Tagged, frozen=True, kw_only=True):
     def subject(self) -> object:
         """Equal for requests that differ in their settings at most."""
         return self.title
-
-    @property
-    def is_code(self) -> bool:
-        """It can be run again and again."""
-        return True
 
     @property
     def launch(self) -> KernelLaunch | None:
@@ -228,6 +222,7 @@ class FilesRequest(UserRequest, frozen=True):
 
     files: tuple[str, ...] = ()
     pasted: tuple[str, ...] = ()
+    is_code = False
 
     @property
     def title(self) -> str:
@@ -237,10 +232,6 @@ class FilesRequest(UserRequest, frozen=True):
     @property
     def subject(self) -> object:
         return self.files
-
-    @property
-    def is_code(self) -> bool:
-        return False
 
 
 class FunctionRequest(UserRequest, frozen=True):
@@ -294,23 +285,20 @@ class KernelRequest(UserRequest, frozen=True):
 
 class RecordingRequest(BaseRequest, frozen=True):
     path: str  # of a .ulp file
+    is_code = False
 
     @property
     def title(self) -> str:
         return PurePath(self.path).name
-
-    @property
-    def is_code(self) -> bool:
-        return False
 
 
 OwnRequest = FilesRequest | FunctionRequest | TraceRequest | KernelRequest  # of the user's own work
 Request = WorkloadRequest | OwnRequest | RecordingRequest
 
 
-def same_subject(a: Request | None, b: Request | None) -> bool:
+def same_subject(a: Request, b: Request) -> bool:
     """Whether they differ in their settings at most."""
-    return bool(a and b and type(a) is type(b) and (a.subject == b.subject or (a.launch and a.title == b.title)))
+    return bool(type(a) is type(b) and (a.subject == b.subject or (a.launch and a.title == b.title)))
 
 
 def split_target(text: str) -> tuple[str, str] | None:

@@ -4,7 +4,6 @@ import numpy as np
 
 from ulpscope.gpu.formats import Array, quiet
 from ulpscope.gpu.strategies.atomic import Atomic
-from ulpscope.gpu.strategies.base import Guarantee
 from ulpscope.gpu.strategies.orders import Stepper, add_sequence, can_flush, running_sum
 from ulpscope.gpu.terms import Terms
 
@@ -13,7 +12,6 @@ class Block(Atomic):
     name = "block"
     rank = 40
     summary = "Each block sums its terms in shared memory, then does one atomicAdd for each element it met."
-    guarantee = Guarantee.NONE
     kernel = "block.cuh"
     no_history = "its terms meet in partial sums first, so they form no single chain"
     model_cost = 8

@@ -14,10 +14,7 @@ class CompareAndSwap(RunningSum):
     summary = "A compare-and-swap loop. It keeps subnormals, and depends on the order just as atomicAdd does."
     guarantee = Guarantee.NONE
     kernel = "cas.cuh"
-
-    @property
-    def retries(self) -> bool:
-        return True
+    retries = True
 
     def stepper(self, terms: Terms, rng: np.random.Generator) -> Stepper:
         return running_sum(terms, rng)

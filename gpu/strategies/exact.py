@@ -67,14 +67,11 @@ class Exact(AddingStrategy):
     headers = ("exact_sums.cuh",)
     no_history = "its integer adds never round, and their order changes nothing"
     counted_by = "atomic"
+    accumulator = Unrounded()
 
     @classmethod
     def refusal(cls, fmt: Format) -> str | None:
         return None if fmt.is_float else "integer atomics are already exact in any order"
-
-    @property
-    def accumulator(self) -> Unrounded:
-        return Unrounded()
 
     @cached_property
     def layout(self) -> Layout:

@@ -11,7 +11,6 @@ from ulpscope.gpu.request import Tagged
 
 PANELS = 4
 _LONGEST_NAME, _MOST_AXES = 24, 64
-Side = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 MapNumber = Annotated[int, Meta(ge=1, le=PANELS)]
 AxisNames = Annotated[tuple[Annotated[str, Meta(max_length=_LONGEST_NAME)], ...], Meta(max_length=_MOST_AXES)]
 _Limit = Annotated[float, Meta(ge=-1e300, le=1e300)]
@@ -32,10 +31,10 @@ class View(Tagged, frozen=True):
     project: bool = False  # the worst along the other axes, instead of a slice
     region: tuple[Count, Count, Count, Count] | None = None  # left, top, right and bottom, in cells
     pinned: Count | None = None
-    wrap: Side | None = None  # elements in a row, for an array with one long axis
+    wrap: Positive | None = None  # elements in a row, for an array with one long axis
     large: MapNumber | None = None  # the map with most to show, if left out
     grid: bool = False  # all maps at one size
-    tiles: Side | None = None  # rows and columns between tile lines
+    tiles: Positive | None = None  # rows and columns between tile lines
     square: bool | None = None  # cells; only those of pictures, if left out
     names: AxisNames = ()  # of the axes
     # The rest follows from the window, and is never saved.

@@ -227,11 +227,6 @@ def sanitize(request: Request, as_json: bool) -> int:
     return 0
 
 
-def source(request: WorkloadRequest) -> int:
-    print(WorkloadCheck(request).runner.source)
-    return 0
-
-
 def threshold(request: WorkloadRequest, options: OutputOptions, reach: int | None) -> int:
     check = WorkloadCheck(request)
     watched(check.complete() if options.save else check.add_run())
@@ -257,7 +252,8 @@ def _run(args: argparse.Namespace) -> int:
         return run_all(workload_request_of(args, args.workload, owners[0] if owners else None), output_options(args))
     request = workload_request_of(args, args.workload, args.strategy)
     if args.source:
-        return source(request)
+        print(WorkloadCheck(request).runner.source)
+        return 0
     return run(request, output_options(args), args.arrays, args.count_adds)
 
 

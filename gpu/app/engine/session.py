@@ -119,7 +119,8 @@ class Session:
                 case m.ReadWrites() if self._shown and self._shown.histories:
                     self._send(write_page(self._shown.histories[0], message.page))
                 case m.Export():
-                    self._export(message, self._shown)
+                    check = self._shown.check if self._shown else None
+                    self._sender.begin(message.ticket, contents(message, check, self._view, self._shown is job))
                 case m.Taken():
                     self._sender.taken(message.ticket)
 
@@ -145,9 +146,6 @@ class Session:
             job.check.interrupt()
             job.changed = True
         self._report(self.idle_status)
-
-    def _export(self, export: m.Export, job: Job | None) -> None:
-        self._sender.begin(export.ticket, contents(export, job.check if job else None, self._view, job is self._job))
 
     def _sanitize(self, launch: KernelLaunch) -> Work[None]:
         try:

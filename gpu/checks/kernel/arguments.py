@@ -12,7 +12,6 @@ from ulpscope.gpu.errors import InputError
 from ulpscope.gpu.formats import FORMATS, Array, format_of, quiet
 from ulpscope.gpu.io.readers import DTYPE_NAMES, ReadOptions, read_outputs
 from ulpscope.gpu.io.readers.opening import TYPED_SUFFIXES
-from ulpscope.gpu.io.readers.stored import packed_strides
 from ulpscope.gpu.memory import require_memory
 from ulpscope.gpu.request import Argument, KernelLaunch
 
@@ -75,10 +74,7 @@ def _from_file(argument: Argument, path: str, slot: KernelParameter, dtype: np.d
         raise InputError(
             f"{path} holds {stored.dtype}, but `{slot.declared}` takes {dtype}. A kernel does not convert."
         )
-    if any(
-        side > 1 and a != b
-        for side, a, b in zip(stored.shape, stored.strides, packed_strides(stored.shape), strict=True)
-    ):
+    if not stored.is_packed():
         raise InputError(f"{path} is not contiguous in C order, and a kernel ignores strides. Save a contiguous copy.")
     if not stored.size or math.prod(argument.shape or stored.shape) != stored.size:
         raise InputError(f"{path} has shape {stored.shape}, but {argument.name} is to have shape {argument.shape}.")

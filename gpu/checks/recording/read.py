@@ -80,6 +80,7 @@ class RecordedCheck(Check):
     """Results as they were saved. Where they are of a built-in workload, `request` is what would run it again."""
 
     recorded = True
+    exhausted = True
 
     def __init__(self, reader: Reader, request: RecordingRequest) -> None:
         saved = reader.manifest()
@@ -126,10 +127,6 @@ class RecordedCheck(Check):
     @property
     def scanned_output(self) -> Output | None:
         return next((item for item in self._outputs if item.name == self._main), None)
-
-    @property
-    def exhausted(self) -> bool:
-        return True
 
     def add_run(self) -> Work[None]:
         raise InputError("A recording cannot be run again.")

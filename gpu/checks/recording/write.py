@@ -164,10 +164,8 @@ def trace_pinned(check: Check) -> Work[None]:
     output = next((item for item in check.outputs if item.name == check.saved.view.output), check.outputs[0])
     element = 0 if output.size == 1 else check.saved.view.pinned
     if element is not None and (output.name, element) not in check.saved.traces:
-        try:
+        with suppress(InputError):
             check.saved.traces[output.name, element] = yield from check.histories(output.name, element)
-        except InputError:
-            return
 
 
 def save_recording(path: Path, check: Check) -> Work[None]:

@@ -2,14 +2,11 @@
 
 from ulpscope.gpu.io.readers.column_order import match_columns
 from ulpscope.gpu.io.readers.options import DTYPE_NAMES, ReadOptions, parse_shape
-from ulpscope.gpu.io.readers.runs import Saved, read_inputs, read_outputs, read_pasted, read_runs
-from ulpscope.gpu.io.readers.stored import Stored
+from ulpscope.gpu.io.readers.runs import read_inputs, read_outputs, read_pasted, read_runs
 
 __all__ = [
     "DTYPE_NAMES",
     "ReadOptions",
-    "Saved",
-    "Stored",
     "match_columns",
     "parse_shape",
     "read_inputs",

@@ -57,7 +57,7 @@ def read_outputs(path: str, options: ReadOptions = _DEFAULTS) -> tuple[Outputs, 
     return runs[0], tuple(dict.fromkeys(notes))
 
 
-def read_inputs(path: str, dtype: str | None, notes: list[str] | None = None) -> Outputs:
+def read_inputs(path: str, dtype: str | None, notes: list[str]) -> Outputs:
     """Arrays that state their own dtypes. `dtype` is for those saved untyped, as NumPy saves bfloat16 and float8."""
     try:
         arrays, remarks = read_outputs(path)
@@ -66,8 +66,7 @@ def read_inputs(path: str, dtype: str | None, notes: list[str] | None = None) ->
             arrays, remarks = read_outputs(path, ReadOptions(dtype))
         except InputError:
             raise error from None
-    if notes is not None:
-        notes += remarks
+    notes += remarks
     return arrays
 
 

@@ -53,7 +53,7 @@ class Stored:
         if count * width > _LARGE_READ:
             require_memory(count * width, self.origin)
         with reading(self.origin):
-            if count and self._is_packed():
+            if count and self.is_packed():
                 bits = self.span.fetch(self.offset + start * width, count * width).view(f"u{width}")
             else:
                 bits = np.empty(count, f"u{width}")
@@ -83,9 +83,9 @@ class Stored:
         """Bytes from the first element to the end of the last."""
         return (sum(self._extents()) + 1) * self.dtype.itemsize if self.size else 0
 
-    def _is_packed(self) -> bool:
+    def is_packed(self) -> bool:
         axes = zip(self.shape, self.strides, packed_strides(self.shape), strict=True)
-        return all(side == 1 or stride == packed for side, stride, packed in axes)
+        return all(side <= 1 or stride == packed for side, stride, packed in axes)
 
     def _gather(self, start: int, out: Array) -> None:
         """Fill `out` from a flat position: the rest of a slice, whole slices, then the start of one."""
