@@ -25,6 +25,7 @@ class HistogramView(Card):
         self.plot = plot = Plot("Results over the runs", text, 48 if large else 32)
         if large:
             plot.name_axis("left", "runs")
+        plot.setAntialiasing(False)  # bars and one upright line are sharper and quicker without
         self.bars, self.exact = pg.BarGraphItem(x=[0], height=[0], width=1, pen=pg.mkPen(None)), Marker(0.93)
         plot.addItem(self.bars)
         plot.addItem(self.exact)
