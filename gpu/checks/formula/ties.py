@@ -70,7 +70,9 @@ def _with_ties(ladder: Ladder, decision: Decision) -> Work[Decision]:
     if decision.fault and unordered and _is_permuted(ladder, unordered, allowance):
         is_its_own = unordered.name == "topk" and (source_of(program, ladder.name) or [None])[0] is unordered
         fault, finding = False if is_its_own else None, wording.any_order(unordered, ladder.size)
-        allowance = replace(allowance, jump=arrays.finite_or_zero(abs(actual - allowance.truth)), undefined=None)
+        allowance = replace(allowance, jump=arrays.finite_or_zero(abs(actual - allowance.truth)))
+        if allowance.undefined is not None and (actual != actual).sum() == allowance.undefined.sum():
+            allowance = replace(allowance, undefined=None)  # every NaN is there, in another place
         return Decision(fault, (finding,), decision.arithmetic, allowance, accepted=fault is False)
     if decision.fault and decision.findings[0].kind not in _NAMED_CAUSES:
         if rows := (yield from _rows_with_ties(ladder, allowance)):
@@ -90,11 +92,14 @@ def _is_permuted(ladder: Ladder, step: Step, allowance: Allowance) -> bool:
         return False  # the output is not the k values
     places = np.arange(ladder.size)
     places = rows_of(step, places) if step.name == "topk" else _by_row(ladder, places)
-    truth = flat(ladder.model.truths[ladder.name])  # with its NaNs, which sort last on both sides
-    mine, theirs = (arrays.on_host(it)[places] for it in (ladder.actual, truth))
+    mine, theirs = (arrays.on_host(it)[places] for it in (ladder.actual, flat(ladder.model.truths[ladder.name])))
     ordered = np.empty(ladder.size)
-    ordered[places] = np.take_along_axis(np.sort(mine), np.argsort(np.argsort(theirs)), 1)
-    return allowance.excess(arrays.beside(ordered, ladder.actual)) <= CLEAR
+    for rank_of_nan in (np.inf, -np.inf):  # a kernel may keep a NaN, or pass over it and take the next value
+        ranks = np.argsort(np.argsort(np.where(np.isnan(theirs), rank_of_nan, theirs)))
+        ordered[places] = np.take_along_axis(np.sort(mine), ranks, 1)
+        if allowance.excess(arrays.beside(ordered, ladder.actual)) <= CLEAR:
+            return True
+    return False
 
 
 def _nudged(random: Random, values: Tensor) -> Tensor:

@@ -53,12 +53,11 @@ class Search:
     def __init__(self, model: Model, name: str, actual: Tensor, tight: Allowance, loose: Allowance) -> None:
         self.actual, self.loose, self.shape = actual, loose, tuple(model.truths[name].shape)
         self.fit = Fit(model, name, actual, tight, loose)
-        self.out_of_time, self._most = False, math.inf
+        self.out_of_time = False
         self._tried: dict[Family, list[Cause]] = {}
 
     def causes(self, bases: Bases, is_wide: bool) -> Work[list[Cause]]:
-        """The simplest first. Within a wide allowance many edits match any factor, so one must explain much more."""
-        self._most = self.fit.after_a_factor / 4 if is_wide else math.inf
+        """The simplest first. Within a wide allowance many edits match any factor, so those come after it."""
         if len(self.actual) >= _LARGE and (edits := (yield from self._edits(_FAMILIES[:1], bases, None))):
             return edits[:1]
         values, loose = arrays.on_host(self.actual).reshape(self.shape), self.loose.on_host()
@@ -74,8 +73,11 @@ class Search:
             if moved or region or (scaled and arithmetic.operands is not TF32):
                 break
         edits = [] if moved else (yield from self._edits(_FAMILIES, bases, scaled))
+        weak = [cause for cause in edits if is_wide and cause.cost > self.fit.after_a_factor / 4]
+        edits = [cause for cause in edits if cause not in weak]
         precise = [cause for cause in edits if not cause.numbers]
         causes = sorted(filter(None, (moved, scaled, *(precise or edits), region)), key=lambda cause: cause.numbers)
+        causes += weak if scaled else []
         return [*causes[:1], *(_secondary(cause, causes[0]) for cause in causes[1:])]
 
     def _edits(self, families: Sequence[Family], bases: Bases, scaled: Cause | None) -> Work[list[Cause]]:
@@ -86,7 +88,7 @@ class Search:
             left = fit.residual_of(arrays.beside(scaled.fitted, self.actual))
             worst = dot(left, left) * (1.05 + (16 + 3 * scaled.numbers) / max(fit.count, 1)) + slack
         for family in families if fit.count else ():
-            promising = [cause for cause in (yield from self._try(family)) if cause.cost <= min(worst, self._most)]
+            promising = [cause for cause in (yield from self._try(family)) if cause.cost <= worst]
             best = min((cause.cost for cause in promising), default=0.0)
             near = [cause for cause in promising if cause.cost <= 1.1 * best + 16 + slack]
             for cause in sorted(near, key=lambda cause: (cause.numbers, round(cause.cost / (best or 1), 2)))[

@@ -238,7 +238,7 @@ COMPOUND: dict[str, Callable[..., Any]] = {
 }
 
 
-def _attention(
+def attention(
     query: Any,
     key: Any,
     value: Any,
@@ -258,35 +258,3 @@ def _attention(
         scores = scores.where(attn_mask, -math.inf) if attn_mask.dtype == torch.bool else scores + attn_mask
     weights = torch.nn.functional.dropout(torch.ops.aten._safe_softmax(scores, -1), dropout_p)
     return (weights @ _wide(value)).to(query.dtype)
-
-
-def _embedding_bag(
-    index: Any,
-    weight: Any,
-    offsets: Any,
-    mode: str,
-    per_sample_weights: Any,
-    include_last_offset: bool,
-    padding_idx: int | None,
-    **lookup: Any,
-) -> Any:
-    """Padding, and whatever follows the last offset, goes to one bag more, which is dropped."""
-    places = torch.arange(index.numel(), device=index.device)
-    if index.ndim == 2:
-        count, bags = len(index), places // index.shape[1]
-    else:
-        count, bags = len(offsets) - include_last_offset, torch.searchsorted(offsets, places, right=True) - 1
-    if padding_idx is not None:
-        bags = bags.where(index.flatten() != padding_idx % len(weight), count)
-    rows = _wide(torch.nn.functional.embedding(index.flatten(), weight, **lookup | {"sparse": False}))
-    if per_sample_weights is not None:
-        rows = rows * per_sample_weights.reshape(-1, 1)
-    empty, bags = rows.new_zeros(count + 1, rows.shape[1]), bags[:, None].expand_as(rows)
-    reduced = empty.scatter_reduce(0, bags, rows, "amax" if mode == "max" else mode, include_self=False)
-    return reduced[:count].to(weight.dtype)
-
-
-WRITTEN_OUT: dict[Any, Callable[..., Any]] = {
-    torch.nn.functional.scaled_dot_product_attention: _attention,
-    torch.nn.functional.embedding_bag: _embedding_bag,
-}

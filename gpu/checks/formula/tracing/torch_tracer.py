@@ -92,7 +92,8 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
         if name in ("tensor", "as_tensor") and args and isinstance(args[0], list | tuple):
             for tensor in _tensors(args[0]):
                 self.tracer.read_number(self.tracer.value_of(tensor))
-        func = torch_rules.WRITTEN_OUT.get(func, func)
+        if func is torch.nn.functional.scaled_dot_product_attention:
+            func = torch_rules.attention
         with ExitStack() as stack:
             for library in (torch.backends.cudnn, torch.backends.mkldnn) if name in _RECURRENT else ():
                 stack.callback(setattr, library, "enabled", library.enabled)  # its fused form cannot be decomposed

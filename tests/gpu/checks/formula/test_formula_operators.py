@@ -1,5 +1,6 @@
 """PyTorch's own operators are correct kernels, so none may be called a bug."""
 
+import functools
 from collections import Counter
 
 import pytest
@@ -93,19 +94,18 @@ def test_grid_sample_on_the_identity_grid_hides_nothing():
     assert [verdicts(sample(*inputs) * k, sample, inputs)["result"].fault for k in (1, 1.01)] == [False, True]
 
 
-@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
-@pytest.mark.parametrize("options", [{}, {"include_last_offset": True}, {"padding_idx": -1}])
-def test_bags_of_embeddings_are_judged_to_float32(mode, options):
-    def formula(table, index, weights):
-        offsets, weights = torch.tensor([0, 7, 7, 30, 60]), weights if mode == "sum" else None
-        return torch.nn.functional.embedding_bag(
-            index, table, offsets, mode=mode, per_sample_weights=weights, **options
-        )
+@pytest.mark.parametrize(("mode", "length"), [("max", 16), ("mean", 301), ("sum", 200)])
+def test_pytorchs_own_bags_of_embeddings_and_their_gradient_are_no_bug(mode, length):
+    """Its CPU kernel gives a tie's gradient to one row, and divides by a count that it has rounded to the dtype."""
+
+    def formula(table, index):
+        bags = torch.nn.functional.embedding_bag(index, table := table.detach().requires_grad_(), mode=mode)
+        return bags, *torch.autograd.grad(bags, table, torch.ones_like(bags))
 
     generator = torch.Generator().manual_seed(0)
-    table, weights = (torch.randn(shape, generator=generator) for shape in ((10, 32), (60,)))
-    inputs = table, torch.randint(10, (60,), generator=generator), weights
-    assert [verdicts(formula(*inputs) * k, formula, inputs)["result"].fault for k in (1, 1.0001)] == [False, True]
+    table = torch.randn(1000, 64, generator=generator).bfloat16()
+    inputs = table, torch.randint(1000, (32, length), generator=generator)
+    assert not any(it.fault for it in verdicts(formula(*inputs), formula, inputs).values())
 
 
 @pytest.mark.parametrize("rows", [16, 64])
@@ -114,3 +114,11 @@ def test_an_error_of_about_a_factor_is_not_put_down_to_an_edit_that_only_matches
     found = verdicts(x.logsumexp(1), lambda x: -(x.softmax(1) * x.log_softmax(1)).sum(1), (x,))["result"]
     assert found.fault
     assert "more error than" in found.headline or "the formula times" in found.headline
+
+
+def test_missing_terms_that_look_like_a_factor_under_a_narrow_accumulator_are_named_beside_it():
+    x = torch.rand(256, 1000, generator=torch.Generator().manual_seed(0)).half()
+    output = functools.reduce(torch.add, x.T[:-8])
+    found = verdicts(output, lambda x: x.sum(1), (x,))["result"]
+    assert found.fault
+    assert "it leaves out the last 8 of 1,000 terms" in [finding.seen for finding in found.findings]

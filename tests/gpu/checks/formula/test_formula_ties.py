@@ -120,8 +120,10 @@ def test_an_unsorted_topk_may_be_cast_and_flattened_or_meet_nan():
 
     x = normals(32, 64)
     x[::3, 5] = torch.nan
-    outputs = (x.topk(first + 4).values[:, first:].flip(1).half().flatten() for first in (0, 1))
-    assert [verdict(output, formula, (x,)).fault for output in outputs] == [False, True]
+    right, later = (x.topk(first + 4).values[:, first:].flip(1).half().flatten() for first in (0, 2))
+    skipping = x.nan_to_num(-99).topk(4).values.half().flatten()
+    outputs = right, later, right.nan_to_num(99), skipping
+    assert [verdict(it, formula, (x,)).fault for it in outputs] == [False, True, None, None]
 
 
 def test_one_index_in_every_place_is_not_put_down_to_a_stride():

@@ -97,7 +97,6 @@ def operators(n):
             "mse_loss": (F.mse_loss, rows * 2),
             "bce_loss": (lambda x, y: F.binary_cross_entropy_with_logits(x, y.sigmoid(), reduction="none"), rows * 2),
             "embedding": (lambda table, i: F.embedding(i, table), [*rows, range(n)]),
-            "embedding_bag": (lambda table, i: F.embedding_bag(i.view(-1, 8), table), [*rows, range(n)]),
             "index_add": (lambda x, i: x.new_zeros(n // 4, x.shape[1]).index_add_(0, i, x), [*rows, range(n // 4)]),
             "fft": (lambda x: torch.view_as_real(torch.fft.rfft(x.float())), rows),
             "quantise": (quantised, rows),
