@@ -296,9 +296,9 @@ OwnRequest = FilesRequest | FunctionRequest | TraceRequest | KernelRequest  # of
 Request = WorkloadRequest | OwnRequest | RecordingRequest
 
 
-def same_subject(a: Request, b: Request) -> bool:
+def same_subject(a: Request | None, b: Request | None) -> bool:
     """Whether they differ in their settings at most."""
-    return bool(type(a) is type(b) and (a.subject == b.subject or (a.launch and a.title == b.title)))
+    return bool(a and b and type(a) is type(b) and (a.subject == b.subject or (a.launch and a.title == b.title)))
 
 
 def split_target(text: str) -> tuple[str, str] | None:

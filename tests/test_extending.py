@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import lab
+from ulpscope.gpu.request import same_subject
 
 ROOT = lab.MAIN.parent
 PAGE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
@@ -54,3 +55,7 @@ def test_their_kernels_compile(ulpscope, options):
 
     source = ulpscope(f"run row-sums --source --strategy {options}")
     assert any(text in source for text in FILES.values()) and compile_cubin(source, "sm_90").startswith(b"\x7fELF")
+
+
+def test_no_request_is_no_subject_as_in_the_first_release():
+    assert same_subject(None, None) is False

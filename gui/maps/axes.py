@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
-from PySide6.QtWidgets import QPushButton, QSlider, QWidget
+from PySide6.QtWidgets import QSlider, QWidget
 
 from ulpscope.gpu.analysis.maps.heatmap import MOST_SLICES
 from ulpscope.gpu.app.engine.messages import Frame
 from ulpscope.gui.maps.annotations import axis_names
-from ulpscope.gui.widgets.basic import Chooser, explained, label, row
+from ulpscope.gui.widgets.basic import Chooser, explained, label, push_button, row
 from ulpscope.gui.widgets.captions import slice_of
 
 
@@ -26,14 +26,12 @@ class AxisBar(QWidget):
         self._drawn: object = None
         self._place, self._sliders = label(role="muted"), row()
         self._slice: tuple[int, ...] = ()  # the one to show alone
-        self.all_slices = explained(QPushButton("All slices"), "All slices", "Show every slice, side by side.")
-        self.all_slices.setCheckable(True)
+        self.all_slices = push_button("All slices", "Show every slice, side by side.", checkable=True)
         self.all_slices.clicked.connect(
             lambda on: self.view_requested.emit({"position": () if on else self._slice, "project": False})
         )
         text = "Show the worst element along the other axes, instead of one slice."
-        self.project = explained(QPushButton("Worst along the axis"), "Projection", text)
-        self.project.setCheckable(True)
+        self.project = push_button("Worst along the axis", text, "Projection", checkable=True)
         self.project.toggled.connect(lambda on: self.view_requested.emit({"project": on}))
         pickers = row()
         for picker in self.pickers:

@@ -87,7 +87,8 @@ class HeatmapWidget(QWidget):
         reframed, self.notes = notes != self.notes, notes
         if reframed:
             self.reframed.emit()
-        self.shown, self._pin, marks = shown, pin, (notes, notes.worst, shown.note, pin)
+        self.shown, self._pin = shown, pin
+        marks = (notes, notes.worst, shown.note, pin)
         values = (shown.values_at, shown.values.tobytes()) if self._prints_values() else None
         drawn = (shown.cells, shown.scale.kind, marks, values, shown.passed.tobytes(), shown.shades.tobytes())
         if drawn != self._drawn:

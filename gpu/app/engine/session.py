@@ -24,7 +24,7 @@ from ulpscope.gpu.request import FilesRequest, KernelLaunch, WorkloadRequest
 
 # All in seconds.
 # A first frame waits this long for more runs and the findings: on a GPU; on the CPU, where a run takes longer; and for
-# the user's own work, which nobody drags a slider through.
+# the user's own work, which nobody drags a slider through. On a GPU it goes as soon as two runs fill every map.
 _GPU_HEAD_START, _CPU_HEAD_START, _USER_HEAD_START = 0.0025, 0.025, 0.15
 _LIVE_PERIOD, _GPU_LIVE_PERIOD = 1 / 30, 1 / 72
 _PROGRESS_PERIOD = 0.1
@@ -236,7 +236,7 @@ class Session:
         now, task = time.monotonic(), job.foremost()
         built_in = isinstance(job.start.request, WorkloadRequest)
         head_start = _GPU_HEAD_START if job.check.gpu else _CPU_HEAD_START if built_in else _USER_HEAD_START
-        fills_the_maps = bool(job.check.gpu) and job.check.runs >= 2  # its findings would take a GPU's frame too long
+        fills_the_maps = bool(job.check.gpu) and job.check.runs >= 2
         if task and job is not self._shown and now - job.began < head_start and not fills_the_maps:
             return
         if task and now - max(self._last_progress, job.began) > _PROGRESS_PERIOD:

@@ -72,7 +72,7 @@ def _last_doubts(ladder: Ladder, decision: Decision, truth: Tensor, loose: Allow
     if bool(((actual == truth) | (xp.isnan(actual) & xp.isnan(truth))).all()):
         return replace(decision, findings=(wording.exact(len(actual)),))
     doubt = None
-    undefined = None if allowance.undefined is None else loose.undefined
+    undefined = None if allowance.undefined is None else loose.undefined  # an unsorted topk may have moved its NaNs
     if undefined is not None and (count := int((undefined & xp.isfinite(actual)).sum())):
         doubt = wording.undefined(count)
     if (count := _tipped(ladder, decision)) > max(_MANY_TIPPED * len(actual), _FEWEST_TIPPED):
