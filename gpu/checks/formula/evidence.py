@@ -28,7 +28,7 @@ from ulpscope.gpu.progress import Progress, Work
 _COMPARING = Progress("Comparing with other arithmetic", 0.0)
 _FIRST_TERMS, _MOST_TERMS = 1 << 19, 1 << 27  # of a product that a model of its accumulator does: to try, to confirm
 _SINGLE_STEPS, _SAMPLE = 24, 4096
-_FEW_ROUNDINGS = 8
+FEW_ROUNDINGS = 8
 
 
 def norm(values: Tensor) -> float:
@@ -144,6 +144,14 @@ class Evidence:
                 return True
         return False
 
+    def shares_product(self, ways: Iterable[Multiply], tight: Arithmetic, allowance: Allowance) -> Work[bool]:
+        """Like `same_product`, for elements that are too few to rule out chance."""
+        for multiply in ways if any(step.name in MATRIX_PRODUCTS for step in self.program.steps) else ():
+            method = NarrowProduct(tight, self.model.memo.output, multiply, _FIRST_TERMS)
+            if self.correlation((yield from self._run(method)), allowance):
+                return True
+        return False
+
     def has_regular_inputs(self) -> bool:
         """Whether every array has few distinct values or steps, as a harness's `i % 7` or `rand() % 100` gives."""
 
@@ -173,7 +181,7 @@ class Evidence:
         sigma = allowance.sigma
         some = np.sort(arrays.on_host(sigma[:: len(sigma) // _SAMPLE | 1]))
         least = 2 * min(norm(sigma) / math.sqrt(len(sigma)), 3 * float(some[len(some) * 9 // 10]))
-        most = min(CLEAR * norm(sigma), _FEW_ROUNDINGS * self.fmt.unit_roundoff * norm(allowance.truth))
+        most = min(CLEAR * norm(sigma), FEW_ROUNDINGS * self.fmt.unit_roundoff * norm(allowance.truth))
         is_small = self.fmt.is_float and len(sigma) >= 16 and norm(allowance.error(self.actual)) <= most
         return is_small and replace(allowance, sigma=sigma.clip(least, None)).excess(self.actual) <= CLEAR
 

@@ -11,6 +11,7 @@ import numpy as np
 from ulpscope.gpu.checks.formula import arrays
 from ulpscope.gpu.checks.formula.allowance import Allowance, Model, flat
 from ulpscope.gpu.checks.formula.arrays import Tensor
+from ulpscope.gpu.checks.formula.few_elements import confirm
 from ulpscope.gpu.checks.formula.ladder import Ladder
 from ulpscope.gpu.checks.formula.program import Program
 from ulpscope.gpu.checks.formula.replay.arithmetic import BFLOAT16, FLOAT16, FLOAT32, input_formats
@@ -169,6 +170,7 @@ class Judge:
             if self._model and result in formats:
                 ladder = Ladder(self._model, result, values[name], self.arithmetic)
                 decision = yield from reconsider(ladder, (yield from ladder.decide()), by_result)
+                decision = yield from confirm(ladder, decision)
                 tight, loose = (yield from ladder.allowance(ladder.tight)), (yield from ladder.allowance(ladder.loose))
                 verdicts[name] = summarise(ladder, decision, tight, loose, FORMATS[outputs[name][1]])
                 self._latest[name] = result, decision.allowance

@@ -34,9 +34,10 @@ class Formula(Protocol):
 
 
 def worse(a: Verdict, b: Verdict) -> Verdict:
-    def rank(verdict: Verdict) -> tuple[int, bool, float]:
+    def rank(verdict: Verdict) -> tuple[bool, int, bool, float]:
         excess = math.inf if verdict.excess is None else verdict.excess
-        return (False, None, True).index(verdict.fault), not verdict.declared_or_usual, excess
+        order = (False, None, True).index(verdict.fault)
+        return not verdict.may_be_chance, order, not verdict.declared_or_usual, excess
 
     return max(a, b, key=rank)
 

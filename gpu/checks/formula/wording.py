@@ -112,6 +112,11 @@ def unproved(arithmetic: Arithmetic, size: int) -> Diagnosis:
     return Diagnosis("unexplained", "consistent", size, seen, advice)
 
 
+def few_elements(size: int) -> Diagnosis:
+    seen = "it errs more than most correct kernels do, and so few elements do not show whether that is chance"
+    return Diagnosis("unexplained", "consistent", size, seen, "Try other inputs, or a larger output.")
+
+
 def regular_inputs(size: int) -> Diagnosis:
     seen = "these inputs repeat, so a long sum may round the same way at every add, but a small bug would look the same"
     return Diagnosis("unexplained", "consistent", size, seen, "Try random normal inputs.")

@@ -32,6 +32,7 @@ class Arithmetic:
     shifted: bool = False  # a softmax's scores have an offset, as large as their range, that it cancels
     transforms: bool = False  # a convolution goes through Winograd's transform or an FFT
     large_tiles: bool = False  # of 4 x 4 outputs or more, for which Winograd's transform cancels far more
+    margins: bool = True  # without them, functions round correctly and only the adds that can round are counted
 
     def storage_for(self, step: Step) -> Format | None:
         return self.storage if step.from_inputs and not step.wide else None

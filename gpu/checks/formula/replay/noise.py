@@ -227,7 +227,7 @@ class Noise(Exact):
         if step not in self._sums or step.ragged:
             if step not in memo.sizes or step.ragged:
                 memo.sizes[step] = Sizes.of(step, args, kwargs, total)
-            self._sums[step] = sum_noise(step, args, total, self.arithmetic, memo)
+            self._sums[step] = sum_noise(step, args, kwargs, total, self.arithmetic, memo)
             if arrays.size_of(total):
                 self._smallest_squares[step.results[0].storage] = memo.sizes[step].squares.min()
         noise = self._sums[step]
@@ -259,6 +259,8 @@ class Noise(Exact):
             result = (
                 result + self._scaled_normals(result, error) + arrays.finite_or_zero(error) * self.random.normal() / 2
             )
+        if not arithmetic.margins:
+            return self._round(result, arithmetic.working)
         bits = 2 if arithmetic.loose else 1  # library functions are good to two steps, and their errors lean one way
         result = self._round(result, _fewer_bits(arithmetic.working, bits))
         return result * (1 + bits * (3 if kind is Kind.FOURIER else 1) * u * self.random.uniform(-1, 1))

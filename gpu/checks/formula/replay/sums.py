@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -80,6 +81,16 @@ def _is_whole(values: Any) -> bool:
     return all(bool((part == part.round()).all()) for part in (values[(slice(4),) * values.ndim], values))
 
 
+def _summed(step: Step, args: list[Any], kwargs: dict[str, Any], change: Callable[[Any], Any]) -> Tensor:
+    """The same sum, with each of its operands changed."""
+    changed = [change(arg) if position in step.rule.summed else arg for position, arg in enumerate(args)]
+    return abs(arrays.finite_or_zero(Exact().compute(step, changed, kwargs)[0]))
+
+
+def _ones(arg: Any) -> Any:
+    return arrays.module_of(arg).ones_like(arg) if arrays.is_array(arg) else 1.0
+
+
 @dataclass(frozen=True, eq=False)
 class Sizes:
     """Of the terms of each element."""
@@ -91,13 +102,9 @@ class Sizes:
 
     @classmethod
     def of(cls, step: Step, args: list[Any], kwargs: dict[str, Any], total: Tensor) -> Sizes:
-        def summed(change: Any) -> Tensor:
-            changed = [change(arg) if position in step.rule.summed else arg for position, arg in enumerate(args)]
-            return abs(arrays.finite_or_zero(Exact().compute(step, changed, kwargs)[0]))
-
-        squares = summed(lambda arg: arg * arg.conj() if arrays.is_array(arg) else arg * arg)
+        squares = _summed(step, args, kwargs, lambda arg: arg * arg.conj() if arrays.is_array(arg) else arg * arg)
         xp, size = arrays.module_of(total), abs(arrays.finite_or_zero(total))
-        count = step.rule.terms or summed(lambda arg: xp.ones_like(arg) if arrays.is_array(arg) else 1.0).clip(1, None)
+        count = step.rule.terms or _summed(step, args, kwargs, _ones).clip(1, None)
         partial = squares / 2 + size * size / 3  # for terms in random order
         if step.rule.running and step.rule.axes:
             partial = xp.maximum(partial, xp.cumsum(size * size, step.rule.axes[0][1]) / count)
@@ -205,14 +212,29 @@ def _roundings(step: Step, args: list[Any], total: Tensor, count: Tensor | int, 
     return (shares.sum(axes) + lost * lost / 4).reshape(total.shape).clip(None, count)
 
 
-def sum_noise(step: Step, args: list[Any], total: Tensor, arithmetic: Arithmetic, memo: Memo) -> SumNoise:
+def _rounded_squares(step: Step, args: list[Any], kwargs: dict[str, Any], total: Tensor, sizes: Sizes) -> Tensor:
+    """The sum of the squares of all that is rounded: the total, the partial sums before it, and any products.
+
+    Adding a zero is exact. And partial sums that must end at the total stray less than `sizes.partial` allows.
+    """
+    terms = _summed(step, args, kwargs, lambda arg: _ones(arg) * (arg != 0))
+    partials = (terms - 2).clip(0, None) * (sizes.partial - sizes.squares / 4)
+    return abs(arrays.finite_or_zero(total)) ** 2 + partials + sizes.squares * (step.rule.kind is Kind.PRODUCT)
+
+
+def sum_noise(
+    step: Step, args: list[Any], kwargs: dict[str, Any], total: Tensor, arithmetic: Arithmetic, memo: Memo
+) -> SumNoise:
     sizes, output = memo.sizes[step], memo.output
     is_shared = arrays.size_of(total) < memo.output_size  # by many elements, as a softmax's denominator is
     k, partial, u = sizes.count, sizes.partial, arithmetic.working.unit_roundoff
     if sizes.whole and not memo.convolves and float((k * sizes.squares).max()) <= (0.5 / u) ** 2:
         arithmetic, u = replace(arithmetic, tensor_cores=False, loose=False), 0.0  # no add rounds, in any order
     is_product, is_real = step.rule.kind is Kind.PRODUCT, arrays.is_real(step.results[0].dtype)
-    variance = (_roundings(step, args, total, k, u) + 1) * u * u / 4 * partial
+    if arithmetic.margins:
+        variance = (_roundings(step, args, total, k, u) + 1) * u * u / 4 * partial
+    else:
+        variance = _rounded_squares(step, args, kwargs, total, sizes) * u * u / 4
     loss: Tensor | float = 0.0
     if is_product and arithmetic.tensor_cores:
         blocks, loss = _truncation(k, arithmetic)
