@@ -39,7 +39,8 @@ def formula_terms(evaluator: Evaluator, most: int) -> tuple[str, Array, Array] |
     last = [step for step in program.steps if step.last and step.rule.kind not in (Kind.MOVE, Kind.CAST)]
     if len(program.outputs) != 1 or len(last) != 1 or not last[0].rule.scatter or last[0].ragged:
         return None
-    if max(math.prod(value.shape) for value in last[0].operands) > most:
+    is_complex = last[0].is_float and not arrays.is_real(last[0].results[0].dtype)
+    if is_complex or max(math.prod(value.shape) for value in last[0].operands) > most:
         return None
     numbering = _Numbering(last[0])
     [(name, result)] = run_to_end(evaluator.run(numbering, Progress("Listing the terms", 0.0))).items()

@@ -288,7 +288,10 @@ def test_terms_of_a_sum(formula, library):
     np.testing.assert_array_equal(np.bincount(cells, terms), np.asarray(formula(*inputs)).ravel())
 
 
-@pytest.mark.parametrize("formula", [softmax, lambda a: a.mean(0), lambda a: a.sum(0)[1:], lambda a: -a.sum(0)])
+@pytest.mark.parametrize(
+    "formula",
+    [softmax, lambda a: a.mean(0), lambda a: a.sum(0)[1:], lambda a: -a.sum(0), lambda a: (a * 1j).sum(0).real],
+)
 def test_other_formulas_have_no_terms(formula):
     assert Judge(formula, (A,)).terms() is None
 
