@@ -34,6 +34,15 @@ def _native(arg: Any) -> Any:
     return int(arg) if isinstance(arg, Count) else arg.get() if library_of(arg) == "cupy" else arg
 
 
+def as_array(arg: Any) -> Any:
+    """A list, tuple or range as the array that NumPy would make of it."""
+    if not isinstance(arg, list | tuple | range):
+        return arg
+    if any(isinstance(one, Traced) for one in walk(arg)):
+        return np.stack([as_array(one) for one in arg])
+    return np.asarray(arg)
+
+
 def _in_float32(arg: Any) -> Any:
     narrow = isinstance(arg, np.ndarray) and is_real(arg.dtype.name) and arg.itemsize < 4
     return arg.astype(np.float32) if narrow else arg
@@ -132,6 +141,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         name, call = ufunc.__name__, getattr(ufunc, method)
+        args = tuple(arg if (method, position) == ("at", 1) else as_array(arg) for position, arg in enumerate(args))
         if name.endswith(_FROM_PYTHON) and method == "__call__" and ufunc.nout == 1:
             return elementwise(self.recorder, name.removesuffix(_FROM_PYTHON), ufunc, *args)
         if method == "at":
@@ -165,8 +175,9 @@ class Traced(NDArrayOperatorsMixin):
         out = kwargs.pop("out", None)
         if name in numpy_rules.WRITERS:
             return apply(self.recorder, name, MOVE, function, *args, writes=True, **kwargs)
-        if name == "bincount" and "weights" in kwargs:
-            args = (*args, kwargs.pop("weights"))
+        args += tuple(kwargs.pop(key) for key in numpy_rules.OPERAND_NAMES.get(name, ())[len(args) :] if key in kwargs)
+        operands = numpy_rules.operand_positions(name, args)
+        args = tuple(as_array(arg) if position in operands else arg for position, arg in enumerate(args))
         result = numpy_rules.COMPOUND[name](*args, **kwargs) if name in numpy_rules.COMPOUND else NotImplemented
         if result is NotImplemented:
             result = apply(
@@ -227,7 +238,8 @@ class Traced(NDArrayOperatorsMixin):
 
     def _plain(self, how: str) -> Array:
         if is_inexact(self.value.dtype) and self.value.storage.from_inputs:
-            self.recorder.escape(how, "Use NumPy's own functions and operators on the inputs, and astype for casts.")
+            remedy = "Use NumPy's own functions and operators, np.stack for a list of arrays, and astype for casts."
+            self.recorder.escape(how, remedy)
         return self.native.copy()
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:

@@ -32,6 +32,18 @@ KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 )
 WRITERS = ("copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal")  # into their first argument
 SIZED_BY_VALUES = ("nonzero", "flatnonzero", "argwhere", "compress", "extract", "unique")
+OPERAND_NAMES = {
+    **dict.fromkeys(("dot", "inner", "vdot", "vecdot", "matmul", "tensordot", "outer", "kron"), ("a", "b")),
+    **dict.fromkeys(("convolve", "correlate"), ("a", "v")),
+    "bincount": ("x", "weights"),
+}
+
+
+def operand_positions(name: str, args: tuple[Any, ...]) -> range:
+    """The arguments that a function multiplies or sums, where a list means an array."""
+    if name == "einsum":
+        return range(1, len(args)) if isinstance(args[0], str) else range(0, len(args) - 1, 2)
+    return range(len(OPERAND_NAMES.get(name, ())))
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -54,7 +66,7 @@ def reduction_rule(ufunc: str, method: str, shape: tuple[int, ...], axis: Any) -
 
 def _einsum_rule(args: tuple[Any, ...]) -> Rule:
     if not isinstance(args[0], str):
-        return Rule(Kind.PRODUCT, tuple(range(0, len(args) - 1, 2)))
+        return Rule(Kind.PRODUCT, tuple(operand_positions("einsum", args)))
     inputs, arrow, output = args[0].replace(" ", "").partition("->")
     axes: dict[str, tuple[int, int]] = {}
     lengths: dict[str, int] = {}
@@ -64,7 +76,9 @@ def _einsum_rule(args: tuple[Any, ...]) -> Rule:
         for axis, letter in (*enumerate(before), *enumerate(after, len(shape) - len(after))):
             if (letter not in output if arrow else inputs.count(letter) > 1) and shape[axis] > lengths.get(letter, 0):
                 axes[letter], lengths[letter] = (position, axis), shape[axis]
-    return Rule(Kind.PRODUCT, tuple(range(1, len(args))), math.prod(lengths.values()), tuple(axes.values()))
+    return Rule(
+        Kind.PRODUCT, tuple(operand_positions("einsum", args)), math.prod(lengths.values()), tuple(axes.values())
+    )
 
 
 def function_rule(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rule:
@@ -141,7 +155,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = Fal
         return _mean(a, axis, keepdims=keepdims)
     if np.ndim(weights) != np.ndim(a):
         weights = np.reshape(weights, [-1 if one == axis % a.ndim else 1 for one in range(a.ndim)])
-    return (a * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
+    return (a * weights).sum(axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

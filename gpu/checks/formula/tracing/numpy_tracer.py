@@ -17,7 +17,7 @@ from numpy.lib import stride_tricks
 
 from ulpscope.gpu.checks.formula.arrays import is_inexact, precision_of, widen
 from ulpscope.gpu.checks.formula.program import Value
-from ulpscope.gpu.checks.formula.tracing.numpy_array import MOVE, Traced, apply, elementwise
+from ulpscope.gpu.checks.formula.tracing.numpy_array import MOVE, Traced, apply, as_array, elementwise
 from ulpscope.gpu.checks.formula.tracing.numpy_rules import SCIPY
 from ulpscope.gpu.checks.formula.tracing.recorder import Recorder, call_formula
 from ulpscope.gpu.formats import Array
@@ -40,10 +40,6 @@ def _names_by_line(code: CodeType) -> dict[int | None, set[str]]:
         if instruction.opname.startswith("LOAD") and isinstance(instruction.argval, str):
             names[line].add(instruction.argval)
     return names
-
-
-def _stacked(nested: Any) -> Any:
-    return np.stack([_stacked(one) for one in nested]) if isinstance(nested, tuple | list) else nested
 
 
 def _strided(array: Array, shape: Any, steps: list[int], layout: list[int]) -> Array:
@@ -112,7 +108,7 @@ class NumpyTracer(Recorder):
     def _convert(self, convert: Callable[..., Array], source: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Any:
         if not any(isinstance(one, Traced) for one in walk(source)):
             return convert(source, dtype, *args, **kwargs)
-        source = _stacked(source)
+        source = as_array(source)
         source = source if dtype is None or dtype == source.dtype else source.astype(dtype)
         return apply(self, convert.__name__, MOVE, convert, source, **kwargs)
 

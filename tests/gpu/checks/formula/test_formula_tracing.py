@@ -108,6 +108,12 @@ NUMPY = {
     "complex parts": lambda x, w: (spectrum := np.fft.fft(x * w)).view(spectrum.real.dtype),
     "multi_dot": lambda x, w: np.linalg.multi_dot([x, w, x]),
     "captured": lambda x, w: np.where(np.tri(12, dtype=bool), x @ (W / 3), np.float32(-1)),
+    "list in a product": lambda x, w: x[:, :3] @ [0.299, 0.587, 0.114] + np.tensordot((0.3, 2), w[:2], 1),
+    "list in an einsum": lambda x, w: np.einsum("ij,j", x, range(12)) + np.einsum([0.3, 2], [0], w[:2], [0, 1], [1]),
+    "list of taps": lambda x, w: np.convolve(x.ravel(), [0.1, 0.8, 0.1], "same") + np.correlate([0.7], w.ravel()),
+    "list of indices": lambda x, w: np.bincount([0, 2, 0], x[0, :3]) / np.average(w[0, :2], weights=[0.1, 0.6]),
+    "list of arrays": lambda x, w: x[:, :2] @ [w[0], w[1]] * [w[0, 0] * 2],
+    "keywords": lambda x, w: np.dot(x, b=w[0]) + np.convolve(v=w[0, :3], a=x[0], mode="same"),
 }
 
 
@@ -131,6 +137,14 @@ def test_formats_that_numpy_lacks(name, dtype):
     given = X.astype(dtype), W.astype(dtype)
     output = NUMPY[name](*(one.astype(np.float32) for one in given)).astype(np.float32)
     assert verdict(output, NUMPY[name], given).fault is False
+
+
+def test_a_kernel_may_round_the_numbers_in_a_list():
+    mean, std = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+    x = (mean + X.reshape(-1, 3) / 1000).astype(np.float32)
+    output = (x - np.float32(mean)) / np.float32(std)
+    assert verdict(output, lambda x: (x - mean) / std, (x,)).fault is False
+    assert verdict(output * np.float32(1.001), lambda x: (x - mean) / std, (x,)).fault is True
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp", "erf", "expit"])
@@ -184,6 +198,7 @@ def swallows_the_refusal(x):
         (lambda x: x / math.sqrt(x.var()), r"escapes the tracing at test_formula_tracing.py:\d+: .* Python number"),
         (lambda x: np.array([[math.exp(one) for one in row] for row in x]), "Python number"),
         (lambda x: np.ma.masked_less(x, 0).mean(0), "escapes the tracing"),
+        (lambda x: np.sum([x, x], axis=0), "np.stack for a list of arrays"),
         (lambda x: np.array(x.tolist()), "tolist"),
         (lambda x: (x.view(np.int32) & -8192).view(np.float32), "bits of a float"),
         (lambda x: X * 2, "not computed from its inputs"),
