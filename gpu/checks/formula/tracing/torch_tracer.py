@@ -24,6 +24,7 @@ from ulpscope.gpu.io.arrays import dtype_name, walk
 aten = torch.ops.aten
 _MOVE = Rule(Kind.MOVE)
 _ESCAPES = ("numpy", "__array__", "tolist", "data_ptr", "__dlpack__")
+_CONSTRUCTORS = ("tensor", "as_tensor", "asarray", "new_tensor", "new")  # which read a list's tensors as numbers
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 _PLAIN_WRITES = ("copy_", "fill_", "zero_")
 
@@ -89,9 +90,13 @@ class _Functions(TorchFunctionMode):  # type: ignore[misc]
         name = getattr(func, "__name__", "")
         if name in _ESCAPES and args[0].is_floating_point() and self.tracer.value_of(args[0]).storage.from_inputs:
             self.tracer.escape(f"takes a tensor's .{name}()", "Use PyTorch's own operators throughout.")
-        if name in ("tensor", "as_tensor") and args and isinstance(args[0], list | tuple):
-            for tensor in _tensors(args[0]):
+        if name in _CONSTRUCTORS:
+            for tensor in _tensors([arg for arg in (*args, *(kwargs or {}).values()) if isinstance(arg, list | tuple)]):
                 self.tracer.read_number(self.tracer.value_of(tensor))
+        elif name == "__float__" and (value := self.tracer.value_of(args[0])).storage.rounded:
+            self.tracer.read_number(value)  # all that shows of torch.Tensor([total])
+        if name == "__deepcopy__":  # PyTorch's own copies the storage
+            return args[0].detach().clone().requires_grad_(args[0].requires_grad)
         if func is torch.nn.functional.scaled_dot_product_attention:
             func = torch_rules.attention
         with ExitStack() as stack:
@@ -194,6 +199,8 @@ class TorchTracer(Recorder):
         if name == "lift_fresh":
             self.value_of(args[0], is_literal=True)
             return args[0]
+        if name == "set_" and any(map(torch.is_storage, args)):
+            self.escape("makes a tensor from a storage, as copy.copy and pickle do", "Use clone().")
         if name == "mean" and self.value_of(args[0]).storage.ragged:
             with self._operators:  # the count may differ between replays
                 return args[0].sum(*args[1:], **kwargs) / torch.ones_like(args[0], dtype=torch.int64).sum(*args[1:])

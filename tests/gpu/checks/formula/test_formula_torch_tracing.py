@@ -1,5 +1,6 @@
 """PyTorch formulas as people write them, and those that cannot be followed."""
 
+import copy
 import gc
 import random
 
@@ -130,6 +131,12 @@ def test_a_recurrent_module_and_computed_indices():
         (lambda x: x * random.random(), "torch", "is random"),
         (lambda x: F.dropout(x, 0.5), "torch", "is random: it calls"),
         (lambda x: x / x.sum().item(), "torch", "Python number"),
+        (lambda x: x / torch.tensor(data=[x.sum()]), "torch", "Python number"),
+        (lambda x: x / torch.asarray([[x.sum()]]), "torch", "Python number"),
+        (lambda x: x / x.new_tensor([x.sum()]), "torch", "Python number"),
+        (lambda x: x / x.new([x.sum()]), "torch", "Python number"),
+        (lambda x: x / torch.Tensor([x.sum()]), "torch", "Python number"),
+        (lambda x: x / copy.copy(x.sum()), "torch", "from a storage"),
         (lambda x: torch.from_numpy(np.exp(x.numpy())), "torch", r"\.numpy\(\)"),
         (lambda x: torch.from_numpy(x).exp(), "numpy", "another library"),
         (lambda x: torch.empty_like(x.exp()).new_ones(12, 12).numpy(), "torch", "escapes the tracing"),
@@ -139,6 +146,14 @@ def test_no_verdict_but_the_cause(formula, library, says):
     x = torch.tensor(X).float() if library == "torch" else X.astype(np.float32)
     with pytest.raises(InputError, match=says):
         verdict(x, formula, (x,))
+
+
+def test_a_formula_may_copy_a_module():
+    x, norm = torch.tensor(X).float(), torch.nn.BatchNorm1d(12).eval()
+    norm.running_var.fill_(3)
+    output = x / (3 + norm.eps) ** 0.5
+    for factor, fault in ((1, False), (1.001, True)):
+        assert verdict(output * factor, lambda x: copy.deepcopy(norm).double()(x.double()), (x,)).fault is fault
 
 
 def test_a_verdict_leaves_no_tensor_for_the_garbage_collector():
