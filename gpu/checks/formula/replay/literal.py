@@ -59,7 +59,7 @@ class SplitProducts(Exact):
         if step.rule.kind is not Kind.PRODUCT or not arrays.is_real(step.results[0].dtype):
             return super().compute(step, args, kwargs)
         both, small = list(args), list(args)
-        for position in step.rule.summed:
+        for position in (one for one in step.rule.summed if arrays.is_array(args[one])):
             large = arrays.round_to(value := arrays.cast(args[position], "float64"), BFLOAT16)
             small[position] = arrays.round_to(value - large, BFLOAT16)
             both[position] = large + small[position]

@@ -171,11 +171,11 @@ class Traced(NDArrayOperatorsMixin):
         return self._store(out[0], result if where is True else np.where(where, result, out[0]))
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        name, kwargs = function.__name__, dict(kwargs)
+        name = function.__name__
+        args, kwargs = numpy_rules.usual_arguments(function, args, kwargs)
         out = kwargs.pop("out", None)
         if name in numpy_rules.WRITERS:
             return apply(self.recorder, name, MOVE, function, *args, writes=True, **kwargs)
-        args += tuple(kwargs.pop(key) for key in numpy_rules.OPERAND_NAMES.get(name, ())[len(args) :] if key in kwargs)
         operands = numpy_rules.operand_positions(name, args)
         args = tuple(as_array(arg) if position in operands else arg for position, arg in enumerate(args))
         result = numpy_rules.COMPOUND[name](*args, **kwargs) if name in numpy_rules.COMPOUND else NotImplemented

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import reduce
@@ -32,18 +33,29 @@ KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
 )
 WRITERS = ("copyto", "put", "put_along_axis", "putmask", "place", "fill_diagonal")  # into their first argument
 SIZED_BY_VALUES = ("nonzero", "flatnonzero", "argwhere", "compress", "extract", "unique")
-OPERAND_NAMES = {
+_OPERAND_NAMES = {
     **dict.fromkeys(("dot", "inner", "vdot", "vecdot", "matmul", "tensordot", "outer", "kron"), ("a", "b")),
     **dict.fromkeys(("convolve", "correlate"), ("a", "v")),
     "bincount": ("x", "weights"),
 }
+_REDUCTIONS = ("sum", "prod", "cumsum", "cumprod", "mean", "var", "std", "nansum", "nanmean", "average")
+
+
+def usual_arguments(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """A product's operands by position, and a reduction's options by name."""
+    name, kwargs = function.__name__, dict(kwargs)
+    if name in _REDUCTIONS and len(args) > 2:
+        return args[:1], kwargs | dict(list(zip(inspect.signature(function).parameters, args, strict=False))[1:])
+    return args + tuple(kwargs.pop(key) for key in _OPERAND_NAMES.get(name, ())[len(args) :] if key in kwargs), kwargs
 
 
 def operand_positions(name: str, args: tuple[Any, ...]) -> range:
     """The arguments that a function multiplies or sums, where a list means an array."""
     if name == "einsum":
         return range(1, len(args)) if isinstance(args[0], str) else range(0, len(args) - 1, 2)
-    return range(len(OPERAND_NAMES.get(name, ())))
+    return range(len(_OPERAND_NAMES.get(name, ())))
 
 
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -91,7 +103,7 @@ def function_rule(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> R
         return Rule(Kind.MULTIPLY)
     if name == "tensordot":
         over, ndim = args[2] if len(args) > 2 else kwargs.get("axes", 2), np.ndim(args[0])
-        axes = axes_of(range(ndim - over, ndim) if isinstance(over, int) else over[0], ndim)
+        axes = axes_of(range(ndim - over, ndim) if isinstance(over, int | np.integer) else over[0], ndim)
         return Rule(Kind.PRODUCT, (0, 1), math.prod(args[0].shape[a] for a in axes), tuple((0, a) for a in axes))
     if name in ("convolve", "correlate"):
         return Rule(Kind.PRODUCT, (0, 1), axes=((1, 0),))
@@ -142,20 +154,22 @@ def _var(
     ddof: float = 0,
     keepdims: bool = False,
     where: Any = True,
+    mean: Any = None,
     correction: float = 0,
 ) -> Any:
-    deviation = (
-        abs(a - _mean(a, axis, dtype, True, where)) if a.dtype.kind == "c" else a - _mean(a, axis, dtype, True, where)
-    )
+    deviation = a - (_mean(a, axis, dtype, True, where) if mean is None else mean)
+    deviation = abs(deviation) if a.dtype.kind == "c" else deviation
     return _mean(deviation * deviation, axis, dtype, keepdims, where, ddof or correction)
 
 
-def _average(a: Any, axis: Any = None, weights: Any = None, keepdims: bool = False) -> Any:
+def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False, keepdims: bool = False) -> Any:
     if weights is None:
-        return _mean(a, axis, keepdims=keepdims)
+        return NotImplemented if returned else _mean(a, axis, keepdims=keepdims)
     if np.ndim(weights) != np.ndim(a):
         weights = np.reshape(weights, [-1 if one == axis % a.ndim else 1 for one in range(a.ndim)])
-    return (a * weights).sum(axis, keepdims=keepdims) / np.sum(weights, axis, keepdims=keepdims)
+    total = np.sum(weights, axis, keepdims=keepdims)
+    average = (a * weights).sum(axis, keepdims=keepdims) / total
+    return (average, np.broadcast_to(total, average.shape)) if returned else average
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:

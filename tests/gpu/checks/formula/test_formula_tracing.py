@@ -114,6 +114,10 @@ NUMPY = {
     "list of indices": lambda x, w: np.bincount([0, 2, 0], x[0, :3]) / np.average(w[0, :2], weights=[0.1, 0.6]),
     "list of arrays": lambda x, w: x[:, :2] @ [w[0], w[1]] * [w[0, 0] * 2],
     "keywords": lambda x, w: np.dot(x, b=w[0]) + np.convolve(v=w[0, :3], a=x[0], mode="same"),
+    "options by position": lambda x, w: np.sum(x, 1, None, None, True) * np.var(w, 0, None, None, 1),
+    "given mean": lambda x, w: np.std(x, 0, mean=w[:1]),
+    "sum of weights": lambda x, w: np.subtract(*np.average(x, 0, w * w, True)),
+    "number in an einsum": lambda x, w: np.einsum("ij,jk,->ik", x, w, 0.3),
 }
 
 
