@@ -162,6 +162,11 @@ class Evidence:
         given = [data for leaf, data in self.program.leaves.items() if arrays.is_real(leaf.dtype)]
         return bool(large := [data for data in given if arrays.size_of(data) >= 64]) and all(map(is_regular, large))
 
+    def is_one_number(self, allowance: Allowance) -> bool:
+        """Whether the output or the truth is one number many times, up to rounding, as constant inputs give."""
+        spread = min(float(values.max() - values.min()) for values in (self.actual, allowance.truth))
+        return len(self.actual) > 1 and spread <= float(allowance.sigma.min())
+
     def has_repeated_rows(self) -> bool:
         """Whether the largest inputs are a few rows or columns over and over. Masks and padding do not count."""
 

@@ -138,7 +138,7 @@ class Ladder:
                     best, chosen = found, tf32
             if not best and (exactly := (yield from self._tf32_by_its_bits())):
                 best, chosen = 1.0, exactly
-            if best and self.size > 1 and self.actual.min() == self.actual.max():  # one number proves little
+            if best and self.evidence.is_one_number(loose):  # which proves little
                 return (yield from self._decided(None, chosen, wording.suspected(chosen, self.loose, self.size)))
             if best:
                 return (

@@ -139,7 +139,10 @@ def test_a_small_loss_on_positive_inputs_is_not_taken_for_tf32():
     assert "last of 2,049" in verdict(a[:, :-1] @ b[:-1], matmul, (a, b)).headline
     assert verdict(a @ b * 0.9993, matmul, (a, b)).fault is not False
     a, b = np.full_like(a, 0.1), np.full_like(b, 0.2)
-    assert verdict(a[:, :-1] @ b[:-1], matmul, (a, b)).fault is not False
+    short = a[:, :-1] @ b[:-1]
+    assert verdict(short, matmul, (a, b)).fault is not False
+    short[8:] = np.nextafter(short.max(), np.inf)  # as from tiles that add in another order
+    assert verdict(short, matmul, (a, b)).fault is not False
     assert verdict(to_tf32(a) @ to_tf32(b), matmul, (a, b)).fault is not True
 
 
