@@ -23,6 +23,7 @@ FAULT = 3.0  # and one from this on is not
 
 _CAP = 20.0  # in sigma; it keeps a few wild elements from swamping the RMS and the slope
 _FLUSHED = 2.0**-120  # float32 arithmetic may flush smaller results to zero
+_LEAST_SIGMA = 2.0**-400  # in float64, so that errors can be divided by it and then squared
 INTEGER_SIGMA = 0.05  # so that an exact integer that is off by one is far outside
 
 
@@ -41,7 +42,7 @@ class Measures:
 
 def rounding_sigma(values: Tensor, fmt: Format) -> Tensor:
     sigma = arrays.spacing(values, fmt) / math.sqrt(12)
-    return sigma.clip(_FLUSHED, None) if fmt.bits < 64 else sigma
+    return sigma.clip(_FLUSHED if fmt.bits < 64 else _LEAST_SIGMA, None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -208,6 +208,14 @@ def test_inputs_as_bits_for_an_interpreter_without_ml_dtypes():
     assert verdict(output, matmul, bits) == verdict(output, matmul, (a, b))
 
 
+@pytest.mark.parametrize("zeroing", [np.tril, lambda y: np.maximum(y, 0), lambda y: y * 0, lambda y: (y - y).sum()])
+def test_zeros_in_a_float64_output(zeroing):
+    a, b = A.astype(float) / 3, B.astype(float)
+    output = zeroing(sum(map(np.outer, a.T, b)))
+    for stray, fault in ((0, False), (1e-9, True)):
+        assert verdict(output + stray * (output == 0), lambda a, b: zeroing(a @ b), (a, b)).fault is fault
+
+
 def test_float64_outputs():
     a, b = A.astype(float) / 3, B.astype(float) / 3
     assert verdict(sum(np.outer(a[:, k], b[k]) for k in range(600)), matmul, (a, b)).fault is False
