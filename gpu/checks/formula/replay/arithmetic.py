@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ulpscope.gpu.checks.formula.program import Kind, Program, Step
+from ulpscope.gpu.checks.formula.program import EXACT, Kind, Program, Step
 from ulpscope.gpu.formats import FORMATS, Format
 
 FLOAT16, BFLOAT16, FLOAT32, TF32 = (FORMATS[name] for name in ("float16", "bfloat16", "float32", "tf32"))
@@ -50,6 +50,12 @@ def input_formats(program: Program) -> list[Format]:
     return [FORMATS[value.dtype] for value in [value for value in inputs if value.shape] or inputs]
 
 
+def _has_narrow_steps(program: Program) -> bool:
+    """Whether the formula itself computes something in less than float64, as after `.float()`."""
+    steps = (step for step in program.steps if step.is_float and step.rule.kind not in (*EXACT, Kind.CAST))
+    return any(step.results[0].dtype not in ("float64", "complex128") for step in steps)
+
+
 def usual(program: Program, outputs: Sequence[Format]) -> tuple[Arithmetic, Arithmetic]:
     """The tight one is a fused kernel's. The loose one takes in all else that needs no declaration."""
     inputs = input_formats(program)
@@ -58,6 +64,7 @@ def usual(program: Program, outputs: Sequence[Format]) -> tuple[Arithmetic, Arit
     tensor_cores = any(fmt.bits < 32 for fmt in inputs)
     tight = Arithmetic(working, narrowest(inputs, 16), tensor_cores=tensor_cores)
     half = narrowest(floats, 16)
+    working = FLOAT32 if _has_narrow_steps(program) else working
     return tight, Arithmetic(working, half, tensor_cores=tensor_cores or bool(half), loose=True, storage=half)
 
 

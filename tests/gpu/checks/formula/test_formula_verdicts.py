@@ -216,6 +216,16 @@ def test_zeros_in_a_float64_output(zeroing):
         assert verdict(output + stray * (output == 0), lambda a, b: zeroing(a @ b), (a, b)).fault is fault
 
 
+def test_a_float64_formula_with_steps_in_float32():
+    def formula(x):
+        return x / np.sqrt(np.square(x.astype(np.float32)).mean(1, keepdims=True))
+
+    x = A.astype(float) / 3
+    serial = x / np.sqrt(np.square(x.astype(np.float32)).cumsum(1)[:, -1:] / 600)
+    assert verdict(serial, formula, (x,)).fault is not True
+    assert [verdict(formula(x) * factor, formula, (x,)).fault for factor in (1, 1.0001)] == [False, True]
+
+
 def test_float64_outputs():
     a, b = A.astype(float) / 3, B.astype(float) / 3
     assert verdict(sum(np.outer(a[:, k], b[k]) for k in range(600)), matmul, (a, b)).fault is False
