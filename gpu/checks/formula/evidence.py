@@ -195,7 +195,8 @@ class Evidence:
         rounded = arrays.round_to(allowance.truth, fmt, cut)
         if len(rounded) < 16 or not norm(self.actual - rounded) <= norm(rounded - allowance.truth):
             return False
-        return int((rounded == self.actual).sum()) >= (0.98 if cut else 0.9) * len(rounded)
+        telling = max(int((rounded != 0).sum()), 16)  # a mask's zeros agree in any format
+        return int((rounded != self.actual).sum()) <= (0.02 if cut else 0.1) * telling
 
     def shrinkage(self, allowance: Allowance) -> float:
         """How much of the error is a loss toward zero, as a correlation. 0 if that may be chance."""

@@ -202,6 +202,14 @@ def test_an_output_that_was_widened_before_it_was_saved():
     assert "right only to float16" in verdict((A @ B).astype(np.float16).astype(np.float32), matmul, (A, B)).headline
 
 
+def test_the_zeros_of_a_sparse_output_are_no_sign_of_a_narrower_format():
+    def sparse(a):
+        return np.where(a > 2, a * a, 0)
+
+    assert verdict(sparse(A) * np.float32(1.0001), sparse, (A,)).fault is True
+    assert "right only to float16" in verdict(sparse(A).astype(np.float16).astype(np.float32), sparse, (A,)).headline
+
+
 def test_inputs_as_bits_for_an_interpreter_without_ml_dtypes():
     a, b = A.astype(ml_dtypes.bfloat16), B.astype(ml_dtypes.bfloat16)
     bits, output = tuple(Bits(one.view(np.uint16), "bfloat16") for one in (a, b)), (a @ b).astype(ml_dtypes.bfloat16)
