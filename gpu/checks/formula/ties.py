@@ -132,8 +132,11 @@ def _rows_with_ties(ladder: Ladder, usual: Allowance) -> Work[int]:
     """How many rows are wrong, if ties decide every wrong element, or just their rows and at most half of all."""
     wrong = usual.outside(ladder.actual)
     tied = usual.jump > 0 if usual.jump is not None else wrong & False
+    # What breaks the ties is itself more than float64's rounding.
+    margin = max(1, 16 * _TIE_BREAK / ladder.loose.working.unit_roundoff) if ladder.fmt.is_float else 1
+    nudged = replace(usual, sigma=usual.sigma * margin)
     for seed in range(_TIE_BREAKS):
-        tied = tied | usual.outside((yield from _with_ties_broken(ladder, seed)))
+        tied = tied | nudged.outside((yield from _with_ties_broken(ladder, seed)))
     tied_rows, wrong_rows = (_by_row(ladder, it).any(1) for it in (tied, wrong))
     by_rows = not (wrong_rows & ~tied_rows).any() and 2 * int(tied_rows.sum()) <= len(tied_rows)
     is_explained = by_rows or not (wrong & ~tied).any() or _is_renormalised(ladder, usual, tied)

@@ -199,3 +199,15 @@ def test_a_filter_may_keep_every_tie_in_every_row_before_it_renormalises():
     assert verdict(kept, formula, (x,)).fault is None
     assert verdict(kept * 1.01, formula, (x,)).fault is True
     assert verdict(x.masked_fill(x < 2, -torch.inf).softmax(1), formula, (x,)).fault is True
+
+
+def test_in_float64_only_equal_values_are_ties():
+    def top_two(x):
+        return np.where(x >= np.sort(x)[:, -2:-1], np.exp(x), 0)
+
+    x = np.random.default_rng(0).standard_normal((20, 30))
+    assert verdict(top_two(x) * 1.0001, top_two, (x,)).fault is True
+    x[3, :3] = 9
+    only_two = top_two(x)
+    only_two[3, 2] = 0
+    assert verdict(only_two, top_two, (x,)).fault is not True
