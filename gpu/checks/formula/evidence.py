@@ -40,6 +40,7 @@ class Evidence:
     def __init__(self, model: Model, name: str, actual: Tensor) -> None:
         self.model, self.name, self.actual = model, name, actual
         self.program, self.fmt = model.evaluator.program, model.formats[name]
+        self._has_matrix_product = any(step.name in MATRIX_PRODUCTS for step in self.program.steps)
 
     def native(self) -> Tensor:
         """The formula's result in its own dtypes."""
@@ -136,7 +137,7 @@ class Evidence:
     def same_product(self, ways: Iterable[Multiply], tight: Arithmetic, usual: Allowance) -> Work[bool]:
         """Whether one of these ways to multiply matrices gives the output's very errors."""
         output = self.model.memo.output
-        for multiply in ways if any(step.name in MATRIX_PRODUCTS for step in self.program.steps) else ():
+        for multiply in ways if self._has_matrix_product else ():
             for budget in (_FIRST_TERMS, _MOST_TERMS):
                 if not self._equals((yield from self._run(NarrowProduct(tight, output, multiply, budget))), usual):
                     break
@@ -146,7 +147,7 @@ class Evidence:
 
     def shares_product(self, ways: Iterable[Multiply], tight: Arithmetic, allowance: Allowance) -> Work[bool]:
         """Like `same_product`, for elements that are too few to rule out chance."""
-        for multiply in ways if any(step.name in MATRIX_PRODUCTS for step in self.program.steps) else ():
+        for multiply in ways if self._has_matrix_product else ():
             method = NarrowProduct(tight, self.model.memo.output, multiply, _FIRST_TERMS)
             if self.correlation((yield from self._run(method)), allowance):
                 return True
@@ -195,8 +196,8 @@ class Evidence:
         rounded = arrays.round_to(allowance.truth, fmt, cut)
         if len(rounded) < 16 or not norm(self.actual - rounded) <= norm(rounded - allowance.truth):
             return False
-        telling = max(int((rounded != 0).sum()), 16)  # a mask's zeros agree in any format
-        return int((rounded != self.actual).sum()) <= (0.02 if cut else 0.1) * telling
+        nonzero = max(int((rounded != 0).sum()), 16)  # a mask's zeros agree in any format
+        return int((rounded != self.actual).sum()) <= (0.02 if cut else 0.1) * nonzero
 
     def shrinkage(self, allowance: Allowance) -> float:
         """How much of the error is a loss toward zero, as a correlation. 0 if that may be chance."""

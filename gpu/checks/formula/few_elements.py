@@ -35,4 +35,4 @@ def confirm(ladder: Ladder, decision: Decision) -> Work[Decision]:
         or (yield from evidence.shares_product(serial_products(ladder.fmt), tight, allowance))
     ):
         return decision
-    return Decision(None, (wording.few_elements(ladder.size),), decision.arithmetic, allowance, may_be_chance=True)
+    return Decision(None, (wording.few_elements(ladder.size),), decision.arithmetic, allowance, provisional=True)

@@ -44,7 +44,7 @@ class Decision:
     allowance: Allowance  # under that arithmetic
     accepted: bool = False  # it is the usual or the declared one
     notes: tuple[str, ...] = ()
-    may_be_chance: bool = False  # it is undecided, unless another run is cleared
+    provisional: bool = False  # it is undecided, unless another run is cleared
 
 
 def _is_explained(cause: Cause) -> bool:

@@ -37,7 +37,7 @@ def worse(a: Verdict, b: Verdict) -> Verdict:
     def rank(verdict: Verdict) -> tuple[bool, int, bool, float]:
         excess = math.inf if verdict.excess is None else verdict.excess
         order = (False, None, True).index(verdict.fault)
-        return not verdict.may_be_chance, order, not verdict.declared_or_usual, excess
+        return not verdict.provisional, order, not verdict.declared_or_usual, excess
 
     return max(a, b, key=rank)
 

@@ -136,5 +136,5 @@ def summarise(ladder: Ladder, decision: Decision, tight: Allowance, loose: Allow
         max_relative=float(arrays.finite_or_zero(error / abs(truth)).max()),
         max_ulps=float(arrays.finite_or_zero(error / arrays.spacing(truth, fmt)).max()),
         plain_terms=len(ladder.program.steps) - len(ladder.program.of_kind(Kind.MOVE, Kind.KINK, Kind.CAST)) <= 2,
-        may_be_chance=decision.may_be_chance,
+        provisional=decision.provisional,
     )

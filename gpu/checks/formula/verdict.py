@@ -28,4 +28,4 @@ class Verdict:
     max_relative: float
     max_ulps: float
     plain_terms: bool = False  # if it is a sum, its terms are at most one operation away from the inputs
-    may_be_chance: bool = False  # it is undecided, unless another run is cleared
+    provisional: bool = False  # it is undecided, unless another run is cleared

@@ -64,8 +64,8 @@ def usual(program: Program, outputs: Sequence[Format]) -> tuple[Arithmetic, Arit
     tensor_cores = any(fmt.bits < 32 for fmt in inputs)
     tight = Arithmetic(working, narrowest(inputs, 16), tensor_cores=tensor_cores)
     half = narrowest(floats, 16)
-    working = FLOAT32 if _has_narrow_steps(program) else working
-    return tight, Arithmetic(working, half, tensor_cores=tensor_cores or bool(half), loose=True, storage=half)
+    coarsest = FLOAT32 if _has_narrow_steps(program) else working
+    return tight, Arithmetic(coarsest, half, tensor_cores=tensor_cores or bool(half), loose=True, storage=half)
 
 
 def declared(loose: Arithmetic, names: Sequence[str]) -> list[Arithmetic]:

@@ -172,7 +172,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = function.__name__
-        args, kwargs = numpy_rules.usual_arguments(function, args, kwargs)
+        args, kwargs = numpy_rules.canonical_arguments(function, args, kwargs)
         out = kwargs.pop("out", None)
         if name in numpy_rules.WRITERS:
             return apply(self.recorder, name, MOVE, function, *args, writes=True, **kwargs)

@@ -41,7 +41,7 @@ _OPERAND_NAMES = {
 _REDUCTIONS = ("sum", "prod", "cumsum", "cumprod", "mean", "var", "std", "nansum", "nanmean", "average")
 
 
-def usual_arguments(
+def canonical_arguments(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """A product's operands by position, and a reduction's options by name."""
@@ -77,8 +77,9 @@ def reduction_rule(ufunc: str, method: str, shape: tuple[int, ...], axis: Any) -
 
 
 def _einsum_rule(args: tuple[Any, ...]) -> Rule:
+    operands = tuple(operand_positions("einsum", args))
     if not isinstance(args[0], str):
-        return Rule(Kind.PRODUCT, tuple(operand_positions("einsum", args)))
+        return Rule(Kind.PRODUCT, operands)
     inputs, arrow, output = args[0].replace(" ", "").partition("->")
     axes: dict[str, tuple[int, int]] = {}
     lengths: dict[str, int] = {}
@@ -88,9 +89,7 @@ def _einsum_rule(args: tuple[Any, ...]) -> Rule:
         for axis, letter in (*enumerate(before), *enumerate(after, len(shape) - len(after))):
             if (letter not in output if arrow else inputs.count(letter) > 1) and shape[axis] > lengths.get(letter, 0):
                 axes[letter], lengths[letter] = (position, axis), shape[axis]
-    return Rule(
-        Kind.PRODUCT, tuple(operand_positions("einsum", args)), math.prod(lengths.values()), tuple(axes.values())
-    )
+    return Rule(Kind.PRODUCT, operands, math.prod(lengths.values()), tuple(axes.values()))
 
 
 def function_rule(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Rule:
